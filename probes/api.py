@@ -1,0 +1,106 @@
+"""What a probe is written with: the `probe` decorator and the `Run` that it is given."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from types import FunctionType, ModuleType
+from typing import Any, Callable, Literal, NoReturn, Sequence, TypeVar
+
+from probes.lazy import Tensor, torch
+from probes.outcomes import Ended, Finding
+from probes.request import Expected
+
+Start = Literal["warm", "cold", "bare"]
+Function = TypeVar("Function", bound=Callable[..., None])
+
+
+@dataclass(frozen=True)
+class Probe:
+    id: str
+    function: Callable[..., None]
+    arguments: dict[str, Any]
+    blocking: bool
+    devices: tuple[str, ...]
+    timeout: float
+    start: Start
+
+
+def probe(
+    name: str,
+    *,
+    blocking: bool = True,
+    devices: Sequence[str] = ("cpu", "cuda"),
+    timeout: float = 120,
+    start: Start = "warm",
+    **variants: Sequence[Any],
+) -> Callable[[Function], Function]:
+    """Declare one probe for each combination of `variants`, with the id `name[value-value]`.
+
+    The function gets a `Run` and one value of each variant; a `dtype` is declared by name and arrives as torch's.
+    Its process has torch imported (`warm`), imports it on first use (`cold`), or does without it (`bare`).
+    """
+
+    def declare(function: Function) -> Function:
+        declared = vars(function).setdefault("probes", [])
+        for values in itertools.product(*variants.values()):
+            suffix = f"[{'-'.join(map(str, values))}]" if values else ""
+            arguments = dict(zip(variants, values))
+            declared.append(Probe(name + suffix, function, arguments, blocking, tuple(devices), timeout, start))
+        return function
+
+    return declare
+
+
+def declared_in(module: ModuleType) -> list[Probe]:
+    functions = [value for value in vars(module).values() if type(value) is FunctionType]
+    return [each for function in functions for each in vars(function).get("probes", [])]
+
+
+@dataclass
+class Run:
+    """One probe on one device. The first check that fails ends it as `wrong`."""
+
+    device: str
+    expected: Expected = field(default_factory=Expected)
+    gpu_count: int = 0
+    exclusive_gpu: bool = False
+    """The GPU admits one process at a time."""
+    facts: dict[str, Any] = field(default_factory=dict, init=False)
+    _closest_call: tuple[float, float, float] | None = field(default=None, init=False)
+
+    def require(self, condition: object, otherwise: str) -> None:
+        if not condition:
+            raise Ended(Finding("wrong", otherwise))
+
+    def within(self, error: float | Tensor, tolerance: float, what: str) -> None:
+        error = float(error)
+        if not error <= tolerance:  # NaN fails too
+            message = f"{what}: error {error:.3g}, tolerance {tolerance:.3g}"
+            raise Ended(Finding("wrong", message, error if math.isfinite(error) else None, tolerance))
+        call = (error / tolerance if tolerance else 0.0, error, tolerance)
+        self._closest_call = max(call, self._closest_call or call)
+
+    def close(self, actual: Tensor, expected: Tensor, tolerance: float, what: str) -> None:
+        """Every row of `actual` is within `tolerance` of `expected`'s, relative to that row's length."""
+        self.require(actual.shape == expected.shape, f"{what}: shape {list(actual.shape)}, not {list(expected.shape)}")
+        wide = torch.complex128 if actual.is_complex() or expected.is_complex() else torch.float64
+        actual, expected = actual.detach().cpu().to(wide), expected.detach().cpu().to(wide)
+        self.require(actual.isfinite().all(), f"{what}: holds NaN or infinity")
+        self.require(actual.any() or not expected.any(), f"{what}: all zeros")
+        distance = (actual - expected).norm(dim=-1)
+        errors = (distance / expected.norm(dim=-1)).masked_fill(distance == 0, 0)
+        self.within(errors.max() if errors.numel() else 0, tolerance, what)
+
+    def skip(self, reason: str) -> NoReturn:
+        raise Ended(Finding("skipped", reason))
+
+    def record(self, **facts: Any) -> None:
+        """Add JSON values to the result's `environment`."""
+        self.facts.update(facts)
+
+    def passed(self) -> Finding:
+        """A pass, with the error that came closest to its tolerance."""
+        _, error, tolerance = self._closest_call or (None, None, None)
+        return Finding("pass", "", error, tolerance)

@@ -1,0 +1,67 @@
+"""What an error text or a process's death means, and what to do about it. Pure functions."""
+
+from __future__ import annotations
+
+import re
+import signal
+
+from probes.outcomes import Finding, outage
+
+_HOST_TROUBLE = {
+    r"(CUDA|Cuda).*out of memory|OutOfMemoryError|CU[A-Z]+_STATUS_ALLOC_FAILED": (
+        "the GPU is out of memory; run again when other jobs have left it"
+    ),
+    r"busy or unavailable": "the GPU is busy; run again when other jobs have left it",
+    r"uncorrectable (ECC|NVLink) error": "the GPU reports a hardware error; check nvidia-smi -q",
+    r"^MemoryError|can't allocate memory|Cannot allocate memory|std::bad_alloc": (
+        "memory ran out; free some, or raise the limit, and run again"
+    ),
+    r"No space left on device|Disk quota exceeded|(creating|attaching to) shared memory segment": (
+        "the disk or /dev/shm is full; free some space, or give the container more shared memory"
+    ),
+}
+
+_IMPORT_ADVICE = {
+    r"No module named 'torch'": "torch is not installed for this Python",
+    r"undefined symbol: _*nvJitLink|symbol _*nvJitLink": (
+        "an older libnvJitLink shadows the one that torch needs; take the system's CUDA off LD_LIBRARY_PATH"
+    ),
+    r"undefined symbol": "libraries of different releases are mixed; check LD_LIBRARY_PATH and LD_PRELOAD",
+    r"executable stack": "this glibc refuses a library that asks for an executable stack; use an older base",
+    r"version `(GLIBC|GLIBCXX|CXXABI)_": "the system's C or C++ library is too old for this torch; use a newer base",
+    r"cannot open shared object file|not found in the system path": (
+        "a library that torch needs is missing; reinstall torch with its dependencies"
+    ),
+    r"No module named": "a package that torch needs is missing; reinstall torch with its dependencies",
+    r"SIGILL": "this torch uses instructions that the processor, or its emulator, lacks",
+}
+
+# Stack frames of the suite's own machinery and of Python's, and faulthandler's list of modules.
+_NOISE = re.compile(r'^\s*File "(<frozen |.*(runpy|contextlib|__main__)\.py"|.*probes/\w+\.py")|^Extension modules:')
+
+
+def host_trouble(error: str) -> str | None:
+    """The cause and next step, if this error is the machine's fault."""
+    return _first_match(_HOST_TROUBLE, error)
+
+
+def import_advice(error: str) -> str:
+    return _first_match(_IMPORT_ADVICE, error) or "run `python -X faulthandler -c 'import torch'` there to see more"
+
+
+def death(exit_code: int, output: str, who: str = "the process") -> Finding:
+    # Nothing in torch sends SIGKILL; the kernel's and the schedulers' memory limits do.
+    if exit_code == -signal.SIGKILL:
+        return outage(f"{who} was killed, most likely for want of memory; free some, or raise the limit, and run again")
+    names = {-number: number.name for number in signal.Signals}
+    how = f"died of {names[exit_code]}" if exit_code in names else f"exited with code {exit_code} before it answered"
+    return Finding("crash", f"{who} {how}\n{output}".strip())
+
+
+def telling_part(output: str) -> str:
+    lines = [line.rstrip() for line in output.splitlines() if line.strip() and not _NOISE.match(line)]
+    return "\n".join(lines[-20:])
+
+
+def _first_match(advice: dict[str, str], text: str) -> str | None:
+    return next((answer for pattern, answer in advice.items() if re.search(pattern, text)), None)

@@ -1,0 +1,42 @@
+"""Runs one probe in the current process and turns whatever happens into a finding."""
+
+from __future__ import annotations
+
+import json
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from probes.api import Probe, Run
+from probes.diagnosis import host_trouble
+from probes.lazy import torch
+from probes.outcomes import Ended, Finding, outage
+
+
+def execute(probe: Probe, run: Run) -> Finding:
+    try:
+        arguments = dict(probe.arguments)
+        if isinstance(arguments.get("dtype"), str):
+            arguments["dtype"] = getattr(torch, arguments["dtype"])
+        if probe.start == "warm":
+            torch.default_generator.manual_seed(0)
+        probe.function(run, **arguments)
+        if run.device == "cuda" and probe.start == "warm" and torch.cuda.is_initialized():
+            torch.cuda.synchronize()  # a kernel's failure surfaces only at a later call
+        finding = run.passed()
+    except BaseException as error:
+        finding = finding_for(error)
+    # Plain JSON only: unpickling a torch object, even its version string, would import torch in the supervisor.
+    return replace(finding, facts=json.loads(json.dumps(run.facts, default=str)))
+
+
+def finding_for(error: BaseException) -> Finding:
+    if isinstance(error, Ended):
+        return error.finding
+    text = f"{type(error).__name__}: {error}".strip().rstrip(":")
+    trouble = host_trouble(text)
+    if trouble:
+        return outage(f"{trouble} ({text.splitlines()[0]})")
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    place = f" (at {Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+    return Finding("wrong" if isinstance(error, AssertionError) else "error", text + place)

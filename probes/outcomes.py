@@ -1,0 +1,40 @@
+"""How a probe can end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Status = Literal["pass", "wrong", "error", "crash", "timeout", "skipped"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    message: str = ""
+    error: float | None = None
+    tolerance: float | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Additions to the result's `environment`."""
+    outage: bool = False
+    """The machine got in the way, so this says nothing about the environment."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("pass", "skipped")
+
+
+def outage(message: str) -> Finding:
+    return Finding("skipped", message, outage=True)
+
+
+class Ended(BaseException):
+    """Ends a probe early. Not an `Exception`, so that a probe's own `except` cannot swallow a failed check."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.message)
+        self.finding = finding
+
+
+class BadInput(Exception):
+    """The command line or the request is wrong."""

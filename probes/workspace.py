@@ -1,0 +1,42 @@
+"""The settings and the scratch folder that every probe inherits."""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import os
+import resource
+import tempfile
+from pathlib import Path
+from typing import Iterator
+
+_TF32_OFF = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0", "NVIDIA_TF32_OVERRIDE": "0"}
+
+
+def switch_off_tf32() -> dict[str, str]:
+    """Override the variables that outrank torch's own switches, as in NGC images. Returns the values they had."""
+    found = {name: os.environ[name] for name in _TF32_OFF if name in os.environ}
+    os.environ.update(_TF32_OFF)
+    return found
+
+
+@contextlib.contextmanager
+def scratch_folder(fallback: Path) -> Iterator[None]:
+    """Send all that torch writes to one folder, and remove it afterwards."""
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="probes-")
+    except OSError:
+        folder = tempfile.TemporaryDirectory(prefix=".probes-", dir=fallback)
+    with folder as path:
+        tempfile.tempdir = os.environ["TMPDIR"] = path
+        os.environ.update(TORCHINDUCTOR_CACHE_DIR=f"{path}/inductor", TRITON_CACHE_DIR=f"{path}/triton")
+        os.environ.update(PYTORCH_KERNEL_CACHE_PATH=path)
+        if not os.access(os.path.expanduser("~"), os.W_OK):
+            # Without a cache, every probe would compile the same PTX again.
+            os.environ.setdefault("CUDA_CACHE_PATH", f"{path}/cuda")
+        try:
+            getpass.getuser()
+        except (KeyError, OSError):
+            os.environ["USER"] = "user"  # parts of torch raise on import when the uid has no name
+        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+        yield
