@@ -12,7 +12,7 @@ from typing import TypedDict
 _OF_INTEREST = re.compile(
     r"lib(torch\w*|c10\w*|cuda|cudart|cublas\w*|cusolver\w*|cusparse\w*|cufft|curand|cudnn\w*|nccl|nvrtc|nvJitLink"
     r"|magma|mkl\w*|\w*openblas\w*|blas|lapack|nvpl\w*|arm_compute|gomp|iomp5|omp|stdc\+\+|c)"
-    r"(?:-[\w.-]+?)?\.so(?:\.([\d.]+))?"
+    r"(?:-(?!builtins)[\w.-]+?)?\.so(?:\.([\d.]+))?"
 )
 _WITH_PROPERTIES = ("cublas", "cublasLt", "cudnn", "cufft", "curand", "cusolver", "cusparse")
 
@@ -37,7 +37,9 @@ def loaded_libraries(torch_version: str) -> list[Library]:
     for path in mapped_files():
         match = _OF_INTEREST.fullmatch(Path(path).name)
         if match:
-            name, in_file_name = match.groups()
+            name, suffix = match.groups("")
+            # A short suffix is an ABI number, which would mislead: CUDA 11.7 ships libcudart.so.11.0.
+            in_file_name = suffix if suffix.count(".") >= (1 if name == "cuda" else 2) else None
             version = torch_version if is_torchs_own(name) else _reported_version(name, path) or in_file_name
             libraries.append(Library(name=name, version=version, path=path))
     return sorted(libraries, key=lambda library: library["name"])
@@ -48,7 +50,7 @@ def is_torchs_own(name: str) -> bool:
 
 
 def _reported_version(name: str, path: str) -> str | None:
-    """Ask the library: a file's name gives its ABI, and libcusolver.so.11 may be of CUDA 11 or 12."""
+    """What the library itself says, for those that can be asked."""
     first, second, third = c_int(), c_int(), c_int()
     try:
         library = ctypes.CDLL(path, mode=os.RTLD_NOLOAD | os.RTLD_LAZY)

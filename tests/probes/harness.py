@@ -1,0 +1,102 @@
+"""Starts the suite as its users do, in a sandbox of folders."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Callable
+
+import pytest
+
+from probes.bundle import bundle
+
+ROOT = Path(__file__).resolve().parents[2]
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+
+# For tests of the supervisor, where importing the real torch would only add seconds.
+STUB_TORCH = """
+from types import SimpleNamespace as Space
+
+__version__ = "2.1.0+cu121"
+version = Space(cuda="12.1")
+backends = Space(cuda=Space(matmul=Space(allow_tf32=True)), cudnn=Space(allow_tf32=True))
+default_generator = Space(manual_seed=lambda seed: None)
+cuda = Space(is_initialized=lambda: False)
+distributed = Space(is_available=lambda: False)
+randn = lambda *shape: None
+_C = Space(_cuda_getArchFlags=lambda: "sm_50 sm_70 sm_80 sm_90")
+"""
+
+
+@dataclass
+class Finished:
+    code: int
+    stderr: str
+    result: Any
+
+    def probe(self, probe_id: str, device: str = "cpu") -> dict[str, Any]:
+        (found,) = [each for each in self.result["probes"] if (each["id"], each["device"]) == (probe_id, device)]
+        return found
+
+    def statuses(self, device: str = "cpu") -> dict[str, str]:
+        return {each["id"]: each["status"] for each in self.result["probes"] if each["device"] == device}
+
+
+class Sandbox:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.site, self.temp, self.cwd, self.out = (folder / name for name in ("site", "temp", "cwd", "out"))
+        for each in (self.site, self.temp, self.cwd, self.out):
+            each.mkdir()
+        self.output = self.out / "result.json"
+        self.suite = folder / "suite.pyz"
+        self.suite.write_bytes(bundle())
+        self.env = {**os.environ, "PYTHONPATH": str(self.site), "TMPDIR": str(self.temp), "CUDA_VISIBLE_DEVICES": ""}
+
+    def module(self, name: str, *sources: str) -> None:
+        """Put a module ahead of the installed ones. `sitecustomize` runs in every process."""
+        (self.site / f"{name}.py").write_text("\n".join(map(textwrap.dedent, sources)))
+
+    def start(self, *arguments: str, request: object = None) -> subprocess.Popen[str]:
+        command = [sys.executable, str(self.suite), "--output", str(self.output), *arguments]
+        if request is not None:
+            (self.folder / "request.json").write_text(json.dumps(request))
+            command += ["--request", str(self.folder / "request.json")]
+        return subprocess.Popen(command, cwd=self.cwd, env=self.env, stderr=subprocess.PIPE, text=True)
+
+    def finish(self, process: subprocess.Popen[str], timeout: float = 600) -> Finished:
+        try:
+            _, stderr = process.communicate(timeout=timeout)
+        finally:
+            process.kill()
+        assert "Traceback" not in stderr
+        return Finished(
+            process.returncode, stderr, json.loads(self.output.read_text()) if self.output.exists() else None
+        )
+
+    def run(self, *arguments: str, request: object = None) -> Finished:
+        return self.finish(self.start(*arguments, request=request))
+
+    def survivors(self) -> list[str]:
+        """The processes that still run with a path of this sandbox on their command line."""
+        found = []
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            try:
+                if f"{self.folder}/".encode() in path.read_bytes():
+                    found.append(path.parent.name)
+            except OSError:
+                continue
+        return found
+
+
+def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
