@@ -1,0 +1,44 @@
+"""The options that adapt a rendered Dockerfile to this site, as container builders spell them."""
+
+from pathlib import Path
+
+from builder import uv
+from builder.build_secret import site_script
+from builder.cells import Cell
+from builder.errors import Refused
+from builder.lock.model import Lock
+from builder.lock.pythons import folder_python
+from builder.progress import Task
+from builder.project import Project
+from builder.runtimes import Engine
+
+
+def tag(cell: Cell) -> str:
+    return f"torchmatrix:{cell.name}"
+
+
+def check_local_base(engine: Engine, cell: Cell, lock: Lock) -> None:
+    """BuildKit takes no image id after FROM, so a local base goes by its tag, once the id is known to match."""
+    if lock.base and lock.base.id:
+        found = engine.inspect(lock.base.image)
+        if found is None or found.id != lock.base.id:
+            state = "is not the image that was locked" if found else "is not in this engine"
+            raise Refused(f"The local base {lock.base.image} {state}. Run `lock --upgrade --cell {cell.name}`.")
+
+
+def build_options(project: Project, cell: Cell, lock: Lock, scratch: Path, task: Task) -> list[str]:
+    """`scratch` is a private folder that lasts as long as the build."""
+    site = project.site
+    (scratch / "site").write_text(site_script(site, cell), "utf-8", newline="\n")
+    secrets = {"site": scratch / "site", "ca-bundle": site.certificates}
+    contexts: dict[str, str | Path] = {"uv": uv.binary_folder(project, task, lock.uv, cell.platform)}
+    if site.python_folder and lock.python and lock.python.source == "folder":
+        contexts["python"] = folder_python(site.python_folder, cell.python or "")
+    if lock.base and lock.base.digest and (mirror := site.registry_mirror(lock.base.reference)) != lock.base.reference:
+        contexts["base"] = f"docker-image://{mirror}"
+    return [
+        *(f"--tag={tag(cell)}", f"--platform={cell.platform}"),
+        *([] if site.network == "default" else [f"--network={site.network}"]),
+        *(f"--secret=id={name},src={path}" for name, path in secrets.items() if path),
+        *(f"--build-context={name}={source}" for name, source in contexts.items()),
+    ]

@@ -1,0 +1,120 @@
+"""The steps from a cell to a recorded build: lock, render, build."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from builder import files
+from builder.cells import Cell
+from builder.errors import Failure, Refused
+from builder.lock.model import ALL_PARTS, Lock, Part
+from builder.lock.state import SEED_FILE, LockState, committed_state, seed_text, working_state
+from builder.progress import Task
+from builder.project import Project
+from builder.render import Context, render
+from builder.results import Record, Store, now
+from builder.runtimes import Engine, Runtime
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a cell is right now."""
+
+    lock: Lock
+    inputs: str
+    origin: str | None
+    substitutes: dict[str, str]
+
+
+def committed_inputs(project: Project, cell: Cell) -> str:
+    """From the matrix and the lock, not from the rendered files, which may lag behind."""
+    return render(cell, committed_state(project, cell).current).inputs
+
+
+def identity(project: Project, cell: Cell) -> Identity:
+    lock, substitutes = working_state(project, cell).current, project.substitutes(cell)
+    origin = committed_inputs(project, cell) if substitutes else None
+    return Identity(lock, render(cell, lock).inputs, origin, substitutes)
+
+
+def write_context(project: Project, cell: Cell, context: Context) -> None:
+    context.write(project.context(cell))
+    if project.substitutes(cell):
+        files.write(project.context(cell) / SEED_FILE, seed_text(committed_state(project, cell)))
+
+
+def check_up_to_date(cell: Cell, state: LockState) -> None:
+    if state.outdated:
+        raise Refused(f"The lock is out of date ({', '.join(state.outdated)}). Run `lock --cell {cell.name}`.")
+
+
+def lock_cell(
+    project: Project,
+    cell: Cell,
+    parts: Sequence[Part],
+    find_engine: Callable[[], Engine | None],
+    task: Task,
+    upgrade: bool = False,
+) -> Lock:
+    """Pins what it can and renders it, then raises what it could not."""
+    state = working_state(project, cell)
+    lock, failures = state.current, []
+    # An out-of-date Python is re-pinned even for a runtime that does not need it, or the lock could not be rewritten.
+    parts = [part for part in ALL_PARTS if part in parts or (part == "python" and part in state.outdated)]
+    if upgrade or set(parts) & set(lock.unpinned):
+        from builder.lock.pinning import Pinning
+
+        pinning = Pinning(project, cell, state, find_engine, task, upgrade)
+        failures = pinning.pin(parts)
+        lock = pinning.lock
+    # Old wheel pins are what the next attempt starts from, so a failure must not erase them.
+    if lock.wheels or not (state.stored and state.stored.wheels and state.stored.wheels.packages):
+        write_context(project, cell, render(cell, lock))
+    if failures:
+        worst: Failure = max(failures, key=lambda failure: failure.exit_code)
+        raise type(worst)("\n".join(map(str, failures)))
+    return lock
+
+
+def _check_locked(project: Project, cell: Cell, runtime: Runtime) -> None:
+    state = committed_state(project, cell)
+    check_up_to_date(cell, state)
+    substitutes = project.substitutes(cell)
+    replaced = {"base": cell.base.image in substitutes, "python": "python" in substitutes}
+    if missing := [part for part in state.current.unpinned if part in runtime.needs and not replaced.get(part)]:
+        raise Refused(f"--locked, but these are unpinned: {', '.join(missing)}. Run `lock --cell {cell.name}`.")
+
+
+def find_build(records: list[Record], runtime: Runtime, cell: Cell, current: Identity) -> Record | None:
+    wanted = (cell.name, runtime.name, current.inputs, current.origin)
+    for record in reversed(records):
+        if (record.cell, record.runtime, record.inputs, record.origin) == wanted and runtime.reuse(cell, record.handle):
+            return record
+    return None
+
+
+def build_cell(project: Project, cell: Cell, runtime: Runtime, store: Store, task: Task, locked: bool) -> Record:
+    if locked:
+        _check_locked(project, cell, runtime)
+    engine = runtime if isinstance(runtime, Engine) else None
+    lock = lock_cell(project, cell, runtime.needs, lambda: engine, task)
+    current = identity(project, cell)
+    if record := find_build(store.records(), runtime, cell, current):
+        task.note("already built")
+        return record
+    task.begin("building the image" if engine else "installing the wheels")
+    built = runtime.build(cell, lock, project.context(cell), task)
+    record = Record(
+        cell=cell.name,
+        built=now(),
+        runtime=runtime.name,
+        inputs=current.inputs,
+        origin=current.origin,
+        substitutes=current.substitutes,
+        handle=built.handle,
+        image=built.image,
+        size=built.size,
+        base=lock.base.identity if engine and lock.base else None,
+    )
+    store.add_record(record)
+    task.note(f"built {built.image or 'the environment'}")
+    return record

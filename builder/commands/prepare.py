@@ -1,0 +1,84 @@
+"""Commands that write the project's own files."""
+
+from pathlib import Path
+
+import click
+
+from builder.commands import options
+from builder.errors import BadInput, Refused
+
+TEMPLATES = Path(__file__).parents[1] / "templates"
+
+
+@click.command()
+@options.project
+def init(matrix: Path, site: Path | None) -> None:
+    """Write a starter matrix."""
+    from builder import files
+    from builder.progress import say
+
+    if matrix.exists():
+        raise BadInput(f"{matrix} already exists. Edit it, or name a new file with --matrix.")
+    files.write(matrix, (TEMPLATES / "matrix.yaml").read_bytes())
+    say(f"Wrote {matrix}. Edit it, then `torchmatrix plan` lists its cells and `torchmatrix run` tests them.")
+
+
+@click.command()
+@options.project
+@options.cells
+@click.option("--upgrade", is_flag=True, help="Take the newest base, Python and wheels that fit.")
+@options.jobs
+def lock(matrix: Path, site: Path | None, globs: tuple[str, ...], upgrade: bool, jobs: int) -> int:
+    """Pin each cell's base, Python and wheels."""
+    from builder.building import lock_cell
+    from builder.cells import Cell
+    from builder.lock.model import ALL_PARTS
+    from builder.progress import Task
+    from builder.session import Session
+
+    session = Session(matrix, site, globs)
+
+    def work(cell: Cell, task: Task) -> None:
+        with session.exclusive(cell, task):
+            lock_cell(session.project, cell, ALL_PARTS, session.engine, task, upgrade)
+        task.note(f"locked in {session.project.context(cell)}")
+
+    session.each(session.cells, work, jobs)
+    return session.exit_code
+
+
+@click.command()
+@options.project
+@options.cells
+@click.option("--check", is_flag=True, help="Write nothing, and fail if images/ is not what would be written.")
+def render(matrix: Path, site: Path | None, globs: tuple[str, ...], check: bool) -> int:
+    """Write each cell's Dockerfile to images/<cell>/."""
+    from builder.building import check_up_to_date
+    from builder.cells import Cell
+    from builder.lock.state import committed_state
+    from builder.progress import Task, say
+    from builder.render import render
+    from builder.session import Session
+
+    session = Session(matrix, site, globs)
+    project = session.project
+
+    def work(cell: Cell, task: Task) -> None:
+        with session.exclusive(cell, task):
+            state = committed_state(project, cell)
+            check_up_to_date(cell, state)
+            context, folder = render(cell, state.current), project.committed_context(cell)
+            drift = context.drift(folder)
+            if drift and check:
+                raise Refused(f"{folder} has drifted ({', '.join(drift)}). Run `render`.")
+            if drift:
+                context.write(folder)
+        unpinned = ", ".join(state.current.unpinned)
+        task.note(("rendered" if drift else "up to date") + (f"; unpinned: {unpinned}" if unpinned else ""))
+
+    session.each(session.cells, work)
+    names = {cell.name for cell in project.matrix.cells}
+    for path in sorted(project.root.glob("images/*/lock.json")):
+        if path.parent.name not in names and not globs:
+            say(f"{path.parent} belongs to no cell of {matrix}. Delete it if no other matrix uses it.")
+    return session.exit_code

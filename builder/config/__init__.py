@@ -1,0 +1,1 @@
+"""Reading matrix.yaml and site.yaml."""

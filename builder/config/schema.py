@@ -1,0 +1,66 @@
+"""matrix.yaml as it is written."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, model_validator
+
+from builder.config import values
+from builder.config.validation import Section
+from builder.config.values import OneOrMore
+
+NOT_EMPTY = Field(min_length=1)
+
+
+class BaseEntry(Section):
+    image: values.Image
+    build: values.Image | None = None
+    python: values.Python | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, data: Any) -> Any:
+        return {"image": data} if isinstance(data, str) else data
+
+
+class TargetEntry(Section):
+    gpu: values.Line
+    driver: values.Driver | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, data: Any) -> Any:
+        return {"gpu": data} if isinstance(data, str) else data
+
+
+class Axes(Section):
+    base: Annotated[list[values.Name], NOT_EMPTY, OneOrMore] | None = None
+    cuda: Annotated[list[values.Flavour], NOT_EMPTY, OneOrMore] | None = None
+    torch: Annotated[list[values.Torch], NOT_EMPTY, OneOrMore] | None = None
+    python: Annotated[list[values.Python], NOT_EMPTY, OneOrMore] | None = None
+
+
+class Exclusion(Axes):
+    name: Annotated[list[values.Name], NOT_EMPTY, OneOrMore] | None = None
+
+
+class Block(Axes):
+    name: Annotated[values.Line, Field(max_length=500)] | None = None
+    index_url: values.PublicUrl | None = None
+    packages: Annotated[list[values.Requirement], OneOrMore] = Field(default_factory=list)
+    requirements: values.Line | None = None
+    overrides: Annotated[list[values.Requirement], OneOrMore] = Field(default_factory=list)
+    apt: Annotated[list[values.AptPackage], OneOrMore] = Field(default_factory=list)
+    env: dict[values.Variable, values.Line] = Field(default_factory=dict)
+    platform: values.Platform = "linux/amd64"
+    targets: Annotated[list[values.Name], OneOrMore] | None = None
+
+
+class MatrixFile(Section):
+    """The outline. Its entries are checked one by one, so that a bad one hides no other."""
+
+    version: str | None = None
+    bases: dict[str, Any] = Field(default_factory=dict)
+    targets: dict[str, Any] = Field(default_factory=dict)
+    defaults: dict[str, Any] = Field(default_factory=dict)
+    matrix: Annotated[list[Any], OneOrMore] = Field(default_factory=list)
+    exclude: Annotated[list[Any], OneOrMore] = Field(default_factory=list)

@@ -1,0 +1,82 @@
+"""site.yaml: what differs between places, kept out of the matrix, the locks and the Dockerfiles."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from builder.config import values
+from builder.config.document import Document
+from builder.config.validation import Section, check_version, salvage
+from builder.references import Reference
+
+INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
+
+
+def _index_key(key: str) -> str:
+    if key != "default" and not key.startswith(("http://", "https://")):
+        raise ValueError(f"{key!r} names no index. Write `default`, or the URL that the mirror stands for.")
+    return key.rstrip("/")
+
+
+class Site(Section):
+    version: str | None = None
+    registries: dict[values.Line, values.Image] = Field(default_factory=dict)
+    indexes: dict[Annotated[str, AfterValidator(_index_key)], values.Url] = Field(default_factory=dict)
+    apt: dict[values.Url, values.Url] = Field(default_factory=dict)
+    python: values.Line | None = None
+    ca_bundle: values.Line | None = None
+    network: Literal["default", "host", "none"] = "default"
+    substitutes: dict[values.Image, values.Image] = Field(default_factory=dict)
+
+    @property
+    def default_index(self) -> str | None:
+        """None leaves the choice to uv, which takes PyPI."""
+        return self.indexes.get("default") or next(filter(None, map(os.environ.get, INDEX_VARIABLES)), None)
+
+    @property
+    def certificates(self) -> Path | None:
+        path = self.ca_bundle or os.environ.get("SSL_CERT_FILE")
+        return Path(path) if path and os.path.isfile(path) else None
+
+    @property
+    def python_mirror(self) -> str | None:
+        return self.python if self.python and "://" in self.python else None
+
+    @property
+    def python_folder(self) -> Path | None:
+        return Path(self.python) if self.python and not self.python_mirror else None
+
+    def index_mirror(self, url: str) -> str:
+        for original in sorted(self.indexes, key=len, reverse=True):
+            if url == original or url.startswith(original + "/"):
+                return self.indexes[original] + url.removeprefix(original)
+        return url
+
+    def registry_mirror(self, image: str) -> str:
+        reference = Reference.parse(image)
+        mirror = self.registries.get(reference.registry)
+        return f"{mirror}/{reference.repository}{reference.suffix}" if mirror else image
+
+    def substitute(self, image: str) -> str | None:
+        wanted = Reference.parse(image)
+        return next((other for name, other in self.substitutes.items() if Reference.parse(name) == wanted), None)
+
+
+def load_site(path: Path | None) -> Site:
+    if path is None:
+        return Site()
+    document = Document(path)
+    check_version(document)
+    site, _ = salvage(document, Site, document.data, ())
+    if site.ca_bundle:
+        site.ca_bundle = str((path.parent / Path(site.ca_bundle).expanduser()).resolve())
+        if not os.path.isfile(site.ca_bundle):
+            document.complain(("ca-bundle",), f"{site.ca_bundle} is not a file. Name a bundle of PEM certificates.")
+    if site.python_folder:
+        site.python = str((path.parent / site.python_folder.expanduser()).resolve())
+        if not os.path.isdir(site.python):
+            document.complain(("python",), f"{site.python} is neither a folder nor a URL. Correct it.")
+    document.check()
+    return site

@@ -1,0 +1,101 @@
+"""The kinds of value that the files hold. Whatever passes here is safe to put in a Dockerfile or a command."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from packaging.requirements import InvalidRequirement
+from packaging.requirements import Requirement as ParsedRequirement
+from pydantic import AfterValidator, BeforeValidator
+
+from builder import versions
+
+PREINSTALLED = "preinstalled"
+PLATFORMS = {"linux/amd64": "x86_64", "linux/arm64": "aarch64"}
+# Shorter than the 128 characters of a tag, which also has to hold a date and a hash when it is published.
+NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
+_COMPONENT = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+REPOSITORY = rf"(?:[A-Za-z0-9][A-Za-z0-9.-]*(?::\d+)?/)?{_COMPONENT}(?:/{_COMPONENT})*"
+IMAGE = rf"{REPOSITORY}(?::\w[\w.-]{{0,127}})?(?:@sha256:[0-9a-f]{{64}})?"
+
+
+def _matching(pattern: str, kind: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text.strip(), re.ASCII):
+            raise ValueError(f"{text!r} is not {kind}.")
+        return text.strip()
+
+    return check
+
+
+def _flavour(text: str) -> str:
+    if flavour := versions.flavour(text.strip()):
+        return flavour
+    raise ValueError(f"{text!r} is not a wheel flavour. Write it like cpu, cu121 or 12.1.")
+
+
+def check_requirement(text: str) -> str:
+    try:
+        parsed = ParsedRequirement(text)
+    except InvalidRequirement:
+        parsed = None
+    if parsed is None or not text.isprintable() or any(spec.operator == "===" for spec in parsed.specifier):
+        raise ValueError(f"{text!r} is not a requirement. Write it like numpy or 'numpy>=1.26,<2'.")
+    if parsed.url or parsed.name.endswith((".whl", ".zip", ".tar.gz")):
+        raise ValueError(f"{text!r} names a URL or file, which a lock cannot hold. Take the package from an index.")
+    if parsed.marker and re.search(r"[\\#]|--", str(parsed.marker)):
+        raise ValueError(f"{text!r} has a marker that an installer would misread. Simplify the marker.")
+    return str(parsed)
+
+
+def _one_line(text: str) -> str:
+    if not text.replace("\t", " ").isprintable():
+        raise ValueError(f"{text!r} holds a line break or a control character. Write it on one line.")
+    return text
+
+
+def _public_url(text: str) -> str:
+    if "@" in urlsplit(text).netloc:
+        raise ValueError("a password here would end up in the Dockerfile. Put it in netrc or the site file.")
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _text(pattern: str, kind: str) -> AfterValidator:
+    return AfterValidator(_matching(pattern, kind))
+
+
+OneOrMore = BeforeValidator(_listed)
+Name = Annotated[str, _text(NAME, "a valid name. Use letters, digits, '_', '.' and '-'")]
+Image = Annotated[str, _text(IMAGE, "an image name. Write it like nvidia/cuda:12.1.1-base-ubuntu22.04")]
+Flavour = Annotated[str, AfterValidator(_flavour)]
+Python = Annotated[str, _text(r"3\.\d{1,2}(\.\d{1,3})?", "a Python version. Write it like 3.11 or 3.11.9")]
+Torch = Annotated[
+    str,
+    _text(
+        rf"{PREINSTALLED}|\d{{1,2}}\.\d{{1,3}}(\.\d{{1,3}}((a|b|rc)\d+)?(\.dev\d+)?)?",
+        f"a torch version. Write it like 2.4, 2.4.1 or {PREINSTALLED}; the flavour goes under `cuda`",
+    ),
+]
+Driver = Annotated[str, _text(r"\d{3}(\.\d{1,3}){0,2}", "a driver version. Write it like 535 or 535.216.01")]
+Platform = Annotated[str, _text("|".join(PLATFORMS), f"a platform. Choose from: {', '.join(PLATFORMS)}")]
+Requirement = Annotated[str, AfterValidator(check_requirement)]
+AptPackage = Annotated[
+    str,
+    _text(
+        r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](:[a-z0-9]+)?(=[0-9][A-Za-z0-9.+:~-]*[A-Za-z0-9])?",
+        "a Debian package. Write it like git or git=1:2.34.1-1",
+    ),
+]
+Variable = Annotated[str, _text(r"[A-Za-z_]\w*", "a variable name. Use letters, digits and '_'")]
+Line = Annotated[str, AfterValidator(_one_line)]
+Url = Annotated[
+    str,
+    _text(r"https?://[\w.:@%~+=/\[\]-]+", "a plain http or https URL. Percent-encode any special character"),
+    AfterValidator(lambda url: url.rstrip("/")),
+]
+PublicUrl = Annotated[Url, AfterValidator(_public_url)]

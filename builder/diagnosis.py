@@ -1,0 +1,71 @@
+"""Reads a failed tool's output, to tell an outage from a cell's own failure and to find the lines that matter."""
+
+import re
+
+from builder.errors import CellFailed, Failure, Outage
+
+TELLING_LINES = 20
+
+# The first match wins.
+OUTAGES = {
+    r"no space left on device|disk quota exceeded": "The disk is full. Free some space and run again.",
+    r"cannot allocate memory|out of memory|exit code: 137|signal: killed": (
+        "Memory ran out. Run again with fewer --jobs."
+    ),
+    r"toomanyrequests|429 too many requests": "The server limits the rate of requests. Log in, use a mirror, or wait.",
+    r"invalid peer certificate|certificate signed by unknown|certificate verif\w+ failed": (
+        "A server's certificate is not trusted. Name your CA with `ca-bundle` in the site file."
+    ),
+    r"401 unauthorized|403 forbidden|failed to authorize|pull access denied|valid authentication credentials": (
+        "A server refused access. Check the login (netrc for an index, `docker login` for a registry)."
+    ),
+    r"cannot connect to the docker daemon|error reading from server|code = unavailable|error during connect": (
+        "The engine stopped answering. Restart it and run again."
+    ),
+    r"network bridge not found": "The engine has no bridge network. Set `network: host` in the site file.",
+    r"exec format error": "This engine cannot run the cell's platform. Build it on a machine of that platform.",
+    r"status server error|\b50[0234] +(internal server|bad gateway|service unav|gateway time)": (
+        "A server failed. Run again later, or name a mirror in the site file."
+    ),
+    r"dns error|no such host|temporary failure (in name )?resol|could not resolve (host|')|network is unreachable"
+    r"|connection (refused|reset|closed|failed)|timed out|network timeout|i/o timeout|tls handshake timeout"
+    r"|error sending request|failed to do request|error decoding response body|unable to connect to": (
+        "A server cannot be reached. Check the network, or name a mirror in the site file."
+    ),
+}
+CELL_FAILURES = {
+    r"hash mismatch": (
+        "A file differs from its locked hash. Check the index or mirror; if the change is real, run `lock --upgrade`."
+    ),
+}
+
+
+def telling_part(output: str) -> str:
+    """BuildKit repeats the failed step's last lines between rules; other tools end with their error."""
+    steps = re.findall(r"^------\n > .*\n((?:.*\n)*?)------$", output, re.MULTILINE)
+    lines = [re.sub(r"^\d+\.\d+ ", "", line) for line in (steps[-1] if steps else "").splitlines()]
+    if lines:
+        lines += re.findall(r"exit code: \d+", output)[-1:]
+    else:
+        lines = output.splitlines()
+        errors = [index for index, line in enumerate(lines) if line.lower().startswith("error")]
+        lines = lines[errors[-1] :] if errors else lines
+    return "\n".join(f"  {line[:400]}" for line in [line for line in lines if line.strip()][-TELLING_LINES:])
+
+
+def _cause(causes: dict[str, str], evidence: str) -> str | None:
+    return next((cause for pattern, cause in causes.items() if re.search(pattern, evidence, re.IGNORECASE)), None)
+
+
+def outage_cause(output: str) -> str | None:
+    # apt reports a server that it could not reach long before it fails on a package that it then cannot find.
+    return _cause(OUTAGES, "\n".join([telling_part(output), *re.findall(r"[WE]: Failed to fetch .*", output)]))
+
+
+def diagnose(output: str, otherwise: CellFailed | Outage) -> Failure:
+    """`otherwise` says what to make of output that shows no outage."""
+    part = telling_part(output)
+    own_cause = _cause(CELL_FAILURES, part)
+    if not own_cause and (cause := outage_cause(output)):
+        return Outage(f"{cause}\n{part}")
+    return type(otherwise)(f"{own_cause or otherwise}\n{part}")

@@ -1,0 +1,62 @@
+"""GPU names, read as people and drivers write them."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from builder import facts
+
+# These share their base model's capability, but are other hardware.
+VARIANTS = r"((?:[ _-]?(?:ti|super|d|laptop)(?![a-z0-9]))*)"
+
+
+@dataclass(frozen=True)
+class Gpu:
+    model: str | None  # None stands for any GPU of the capability
+    capability: str
+
+    def __str__(self) -> str:
+        return self.model or "sm_" + self.capability.replace(".", "")
+
+
+@cache
+def known_models() -> dict[str, str]:
+    return {model: capability for capability, models in facts.load("gpus")["capabilities"].items() for model in models}
+
+
+@cache
+def _pattern(model: str) -> re.Pattern[str]:
+    words = [re.escape(word) for word in model.lower().split()]
+    name = "[ _-]?".join(words)
+    if words[0] == "rtx" and re.fullmatch(r"a\d{4}", words[-1]):
+        name = f"(?:rtx[ _-]?)?{words[-1]}"
+    return re.compile(rf"(?<![a-z0-9])(?:tesla|nvidia|geforce)?{name}{VARIANTS}(?![a-z0-9])")
+
+
+def find_model(text: str, extra: dict[str, str] | None = None) -> Gpu | None:
+    """The most specific model that `text` names."""
+    models = known_models() | (extra or {})
+    for model in sorted(models, key=len, reverse=True):
+        if match := _pattern(model).search(text.lower()):
+            variants = re.findall("ti|super|d|laptop", match[1])
+            return Gpu(" ".join([model, *(word.title() for word in variants)]), models[model])
+    return None
+
+
+def parse(text: str, extra: dict[str, str] | None = None) -> Gpu | None:
+    """Reads `Tesla V100-SXM2-32GB`, `rtx4090`, `4090`, `sm_86` or `8.6`."""
+    text = " ".join(text.lower().split())
+    match = re.fullmatch(r"(?:sm|compute)[_ -]?(\d{1,2})(\d)[af]?", text) or re.fullmatch(r"(\d{1,2})\.(\d)", text)
+    if match:
+        return Gpu(None, f"{int(match[1])}.{match[2]}")
+    if re.match(r"[1-5]0[5-9]0(?!\d)", text):
+        text = ("gtx " if text[0] == "1" else "rtx ") + text
+    return find_model(text, extra)
+
+
+def is_instance(name: str, capability: str, wanted: Gpu) -> bool:
+    """Whether a GPU, as its driver reports it, is the wanted one. An H20 is not an H100."""
+    if wanted.model is None:
+        return capability == wanted.capability
+    found = find_model(name, {wanted.model: wanted.capability})
+    return found is not None and found.model == wanted.model and capability == wanted.capability

@@ -1,0 +1,70 @@
+"""Which torch wheels exist, and what they need."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from builder import facts
+from builder.versions import minor, numbers
+
+
+@dataclass(frozen=True)
+class Release:
+    series: str
+    flavours: list[str]
+    pypi: str
+    python: list[str]
+    patches: list[int] | None = None
+    others_from: str | None = None
+    pypi_arm64: str = "cpu"
+    vision: str | None = None
+    audio: str | None = None
+
+    def pypi_flavour(self, platform: str) -> str:
+        return self.pypi_arm64 if platform == "linux/arm64" else self.pypi
+
+    def lacks_flavour(self, cuda: str) -> bool:
+        if cuda == "cpu" or cuda in self.flavours:
+            return False
+        return self.others_from is None or cuda < self.others_from
+
+    def supports_python(self, python: str) -> bool:
+        return numbers(self.python[0]) <= numbers(python)[:2] <= numbers(self.python[1])
+
+
+@cache
+def releases() -> dict[str, Release]:
+    return {
+        series: Release(series, **{key.replace("-", "_"): value for key, value in entry.items()})
+        for series, entry in facts.load("torch")["releases"].items()
+    }
+
+
+def release(torch: str) -> Release | None:
+    return releases().get(minor(torch))
+
+
+def forgotten_constraints(torch: str) -> dict[str, str]:
+    """Requirements that this torch has but does not declare, each with its reason."""
+    return {
+        entry["requirement"]: entry["reason"]
+        for entry in facts.load("torch")["constraints"]
+        if numbers(torch)[:2] <= numbers(entry["until"])
+    }
+
+
+def why_no_wheel(torch: str, cuda: str, python: str) -> str | None:
+    """Why this combination is known not to exist on PyTorch's index, if it is."""
+    known = release(torch)
+    if known is None:
+        return None
+    patch = numbers(torch)[2:3]
+    if patch and known.patches and patch[0] not in known.patches:
+        existing = ", ".join(f"{known.series}.{number}" for number in known.patches)
+        return f"torch {torch} was never released. Choose from: {existing}."
+    if known.lacks_flavour(cuda):
+        others = [other.series for other in releases().values() if cuda in other.flavours]
+        hint = f"; {cuda} exists for torch {others[0]} to {others[-1]}" if others else ""
+        return f"torch {torch} has no {cuda} wheel. It has cpu, {', '.join(known.flavours)}{hint}."
+    if not known.supports_python(python):
+        return f"torch {torch} has no wheel for Python {python}. Choose Python {known.python[0]} to {known.python[1]}."
+    return None

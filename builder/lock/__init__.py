@@ -1,0 +1,1 @@
+"""Pinning a cell's base, Python and wheels."""

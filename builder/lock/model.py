@@ -1,0 +1,107 @@
+"""lock.json: what a cell is made of. It holds no URL, so it works through any mirror."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from builder.cells import Cell
+from builder.config.values import Image
+from builder.errors import BadInput
+from builder.files import fingerprint
+
+FILE_NAME = "lock.json"
+Part = Literal["base", "python", "wheels"]
+ALL_PARTS: tuple[Part, ...] = ("base", "python", "wheels")
+
+# Locks are committed and so can be edited; their values reach Dockerfiles.
+Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+!-]*$")]
+Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+
+
+class Pinned(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class ImagePin(Pinned):
+    image: Image
+    digest: Digest | None = None
+    id: Digest | None = None  # for an image that exists only in the local engine
+
+    @property
+    def reference(self) -> str:
+        return f"{self.image.partition('@')[0]}@{self.digest}" if self.digest else self.image
+
+    @property
+    def identity(self) -> str:
+        return f"{self.image.partition('@')[0]}@{self.digest or self.id}"
+
+
+class PythonPin(Pinned):
+    source: Literal["base", "standalone", "folder"]
+    version: Word | None = None
+    build: Word | None = None
+
+
+class Wheel(Pinned):
+    name: Word
+    version: Word
+    index: Literal["default", "torch"] = "default"
+    source_only: bool = False
+    hashes: Annotated[list[Digest], Field(min_length=1)]
+
+
+class WheelPins(Pinned):
+    request: str  # a hash of what the matrix asked for
+    constraints: dict[str, str] = Field(default_factory=dict)  # added by this tool, with the reasons
+    preinstalled: dict[Word, Word] = Field(default_factory=dict)  # what is needed from the base, and kept
+    packages: list[Wheel] = Field(default_factory=list)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return self.preinstalled | {wheel.name: wheel.version for wheel in self.packages}
+
+
+class Lock(Pinned):
+    uv: Word
+    base: ImagePin | None = None
+    python: PythonPin | None = None
+    wheels: WheelPins | None = None
+
+    @property
+    def unpinned(self) -> list[Part]:
+        return [part for part in ALL_PARTS if getattr(self, part) is None]
+
+    def text(self, cell: Cell) -> str:
+        never = [f"apt: {package}" for package in cell.apt]
+        if self.wheels:
+            never += [f"build requirements of {wheel.name}" for wheel in self.wheels.packages if wheel.source_only]
+        header = {"version": 1, "cell": cell.name, "platform": cell.platform, "unpinned": self.unpinned}
+        return json.dumps(header | {"never_pinned": never} | self.model_dump(exclude_defaults=True), indent=1) + "\n"
+
+
+def wheel_request(cell: Cell, base: ImagePin | None) -> str:
+    """Changes whenever the matrix asks for other wheels."""
+    asked: list[object] = [cell.torch, cell.cuda, cell.python, cell.index_url, cell.platform, cell.base.image]
+    asked += [sorted(cell.packages), sorted(cell.overrides)]
+    if cell.preinstalled and (cell.packages or cell.overrides):
+        asked.append(base.identity if base else None)
+    return fingerprint(asked)[:16]
+
+
+def read_lock(folder: Path) -> Lock | None:
+    path = folder / FILE_NAME
+    try:
+        data = json.loads(path.read_bytes())
+        if data["version"] != 1:
+            raise BadInput(f"{path} has version {data['version']}, which is unknown. Upgrade torchmatrix.")
+        return Lock.model_validate({key: data[key] for key in Lock.model_fields if key in data})
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError) as error:
+        if isinstance(error, ValidationError):
+            problem = "bad value at " + ".".join(map(str, error.errors()[0]["loc"]))
+        else:
+            problem = str(error)
+        raise BadInput(f"{path} is damaged ({problem}). Restore it, or delete it and run `lock`.") from error

@@ -1,0 +1,78 @@
+"""Brings a cell's lock up to date, one part at a time, keeping whatever could be pinned."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from builder import uv
+from builder.cells import Cell
+from builder.errors import Failure, Outage, ResolveFailed
+from builder.lock.bases import pin_image
+from builder.lock.inventory import take_inventory
+from builder.lock.model import Lock, Part, wheel_request
+from builder.lock.pythons import pin_python
+from builder.lock.state import LockState
+from builder.lock.wheels import pin_wheels
+from builder.progress import Task
+from builder.project import Project
+from builder.runtimes import Engine
+
+
+@dataclass
+class Pinning:
+    project: Project
+    cell: Cell
+    state: LockState
+    find_engine: Callable[[], Engine | None]
+    task: Task
+    upgrade: bool = False
+
+    def __post_init__(self) -> None:
+        self.lock: Lock = self.state.current
+
+    def pin(self, parts: Sequence[Part]) -> list[Failure]:
+        """A part that fails keeps the pin that it had, and does not stop the others."""
+        failures = []
+        for part in parts:
+            if self.upgrade or part in self.lock.unpinned:
+                try:
+                    {"base": self._base, "python": self._python, "wheels": self._wheels}[part]()
+                except (Outage, ResolveFailed) as failure:
+                    failures.append(failure)
+        return list(failures)
+
+    def _set(self, **pins: object) -> None:
+        self.lock = self.lock.model_copy(update=pins)
+
+    def _base(self) -> None:
+        image = self.project.site.substitute(self.cell.base.image) or self.cell.base.image
+        self.task.begin(f"pinning {image}")
+        self._set(base=pin_image(self.project, image, self.find_engine(), self.upgrade))
+        if self.lock.wheels and self.lock.wheels.request != wheel_request(self.cell, self.lock.base):
+            self._set(wheels=None)
+
+    def _python(self) -> None:
+        # uv holds the hashes of its Pythons, so the two are pinned together.
+        if not self.cell.uses_base_python:
+            self._set(python=pin_python(self.project, self.cell))
+        self._set(uv=uv.version())
+
+    def _wheels(self) -> None:
+        cell, base, inventory = self.cell, self.lock.base, None
+        if cell.preinstalled:
+            if not (cell.packages or cell.overrides):
+                return
+            engine = self.find_engine()
+            if base is None or engine is None:
+                raise Outage("The wheels stay unpinned: they depend on what the base holds. Lock where it can run.")
+            self.task.begin("listing the base's packages")
+            inventory = take_inventory(engine, cell, self.project.site.registry_mirror(base.reference), self.task)
+        self.task.begin("resolving wheels")
+        previous = self.state.stored.wheels if self.state.stored and not self.upgrade else None
+        kept = {wheel.name: wheel.version for wheel in previous.packages} if previous else {}
+        try:
+            wheels = pin_wheels(self.project, cell, wheel_request(cell, base), kept, inventory, self.task)
+        except Outage as outage:
+            raise Outage(f"The wheels could not be resolved. {outage}") from outage
+        for requirement, reason in wheels.constraints.items():
+            self.task.note(f"added {requirement}: {reason}")
+        self._set(wheels=wheels)

@@ -1,0 +1,62 @@
+"""Which pins of a stored lock still hold. Needs neither the network nor an engine."""
+
+from dataclasses import dataclass
+
+from builder import uv, versions
+from builder.cells import Cell
+from builder.lock.model import ALL_PARTS, Lock, Part, PythonPin, WheelPins, read_lock, wheel_request
+from builder.project import Project
+
+SEED_FILE = ".seed"
+
+
+@dataclass(frozen=True)
+class LockState:
+    stored: Lock | None
+    current: Lock  # `stored`, less the pins that no longer match the matrix
+
+    @property
+    def outdated(self) -> list[Part]:
+        return [part for part in ALL_PARTS if getattr(self.stored, part, None) and part in self.current.unpinned]
+
+
+def committed_state(project: Project, cell: Cell) -> LockState:
+    stored = read_lock(project.committed_context(cell))
+    return LockState(stored, _still_valid(stored, cell, cell.base.image, from_folder=False))
+
+
+def working_state(project: Project, cell: Cell) -> LockState:
+    """With substitutes, the lock in the cache, which starts afresh from the committed one whenever that changes."""
+    committed = committed_state(project, cell)
+    substitutes = project.substitutes(cell)
+    if not substitutes:
+        return committed
+    seed = project.context(cell) / SEED_FILE
+    fresh = seed.exists() and seed.read_text() == seed_text(committed)
+    stored = (read_lock(project.context(cell)) if fresh else None) or committed.stored
+    image = substitutes.get(cell.base.image, cell.base.image)
+    return LockState(stored, _still_valid(stored, cell, image, from_folder="python" in substitutes))
+
+
+def seed_text(committed: LockState) -> str:
+    return committed.stored.model_dump_json() if committed.stored else ""
+
+
+def _still_valid(stored: Lock | None, cell: Cell, image: str, from_folder: bool) -> Lock:
+    stored = stored or Lock(uv=uv.version())
+    base = stored.base if stored.base and stored.base.image == image else None
+
+    python = stored.python
+    if cell.uses_base_python:
+        python = PythonPin(source="base", version=cell.python)
+    elif python and not (
+        python.source == ("folder" if from_folder else "standalone")
+        and versions.starts_with(python.version or "", cell.python or "")
+    ):
+        python = None
+
+    request = wheel_request(cell, base)
+    wheels = stored.wheels if stored.wheels and stored.wheels.request == request else None
+    if cell.preinstalled and not (cell.packages or cell.overrides):
+        wheels = WheelPins(request=request)
+    return Lock(uv=stored.uv, base=base, python=python, wheels=wheels)

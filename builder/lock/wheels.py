@@ -1,0 +1,166 @@
+"""Decides what to ask the resolver for: torch from its own index or from the base, and the rest around it."""
+
+import re
+from dataclasses import replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from builder import versions
+from builder.cells import Cell
+from builder.config.values import PLATFORMS
+from builder.errors import ResolveFailed
+from builder.facts import releases
+from builder.lock.inventory import Inventory
+from builder.lock.model import WheelPins
+from builder.lock.resolver import Placeholder, Request, Resolution, resolve
+from builder.progress import Task
+from builder.project import Project
+
+# Compiled against one torch build, so they come from where it does.
+COMPANIONS = frozenset({"torchvision", "torchaudio", "pytorch-triton"})
+UBUNTU_GLIBC = {"18.04": "2_17", "20.04": "2_31", "22.04": "2_35", "24.04": "2_39"}
+COMMON_GLIBC = "2_28"
+
+
+def pin_wheels(
+    project: Project, cell: Cell, request_hash: str, preferences: dict[str, str], base: Inventory | None, task: Task
+) -> WheelPins:
+    torch = base.versions["torch"] if base else cell.torch
+    assert torch
+    overridden = set(map(_name, cell.overrides))
+    added = {
+        requirement: reason
+        for requirement, reason in releases.forgotten_constraints(torch).items()
+        if _name(requirement) not in overridden and not (base and _name(requirement) in base.versions)
+    }
+    ubuntu = re.search(r"ubuntu:?(\d\d\.\d\d)", cell.base.image)
+    request = Request(
+        python=base.python if base else cell.python or "",
+        platform=f"{PLATFORMS[cell.platform]}-manylinux_{UBUNTU_GLIBC.get(ubuntu[1] if ubuntu else '', COMMON_GLIBC)}",
+        requirements=[*cell.packages, *cell.overrides],
+        constraints=list(added),
+        overrides=list(cell.overrides),
+        preferences=preferences,
+        binary_only=COMPANIONS | {"torch", "triton", "numpy"},
+    )
+    try:
+        found = _around_base(project, request, base, task) if base else _with_torch(project, request, cell, task)
+    except ResolveFailed as error:
+        notes = [
+            f"\n  torchmatrix adds {requirement}: {reason}. `overrides` wins over it."
+            for requirement, reason in added.items()
+            if _name(requirement) in str(error)
+        ]
+        raise ResolveFailed(str(error) + "".join(notes)) from error
+    installed = {wheel.name for wheel in found.wheels}
+    return WheelPins(
+        request=request_hash,
+        constraints={requirement: reason for requirement, reason in added.items() if _name(requirement) in installed},
+        preinstalled=found.placeholders,
+        packages=found.wheels,
+    )
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def _with_torch(project: Project, request: Request, cell: Cell, task: Task) -> Resolution:
+    assert cell.torch
+    known = releases.release(cell.torch)
+    wanted = cell.torch + (".*" if len(versions.numbers(cell.torch)) == 2 else "")
+    series = {"torchvision": known.vision, "torchaudio": known.audio} if known else {}
+    overridden = set(map(_name, cell.overrides))
+    matching = [f"{name}=={value}.*" for name, value in series.items() if value and name not in overridden]
+    request = replace(
+        request,
+        requirements=[f"torch=={wanted}", *request.requirements],
+        constraints=request.constraints + ([] if Version(cell.torch).is_prerelease else matching),
+    )
+    if cell.index_url is None:
+        return resolve(project, request, task)
+
+    request = replace(request, torch_index=project.site.index_mirror(cell.index_url))
+    # Nightlies need a triton that only their own index has.
+    routed = COMPANIONS | {"torch"} | ({"triton"} if Version(cell.torch).is_devrelease else set())
+    found = _route(project, request, routed, task)
+    # An index may serve several flavours, of which uv takes the last in the alphabet.
+    if strays := _other_flavours(found, cell):
+        exact = [f"{name}=={Version(version).public}+{cell.cuda}" for name, version in strays.items()]
+        try:
+            return _route(project, replace(request, requirements=request.requirements + exact), routed, task)
+        except ResolveFailed as error:
+            offered = ", ".join(f"{name} {version}" for name, version in strays.items())
+            raise ResolveFailed(
+                f"{cell.index_url} offers {offered}, but no {cell.cuda} build. Correct `cuda` or `index-url`."
+            ) from error
+    return found
+
+
+def _route(project: Project, request: Request, routed: frozenset[str], task: Task) -> Resolution:
+    """uv routes only direct requirements to an index. Placeholders reveal the indirect ones, which become direct."""
+    while True:
+        direct = routed & set(map(_name, request.requirements))
+        unseen = routed - direct
+        offered = dict.fromkeys(unseen, Placeholder("0"))
+        found = resolve(project, replace(request, from_torch_index=direct, offered=offered, forced=unseen), task)
+        if not found.placeholders:
+            return found
+        request = replace(request, requirements=[*request.requirements, *found.placeholders])
+
+
+def _other_flavours(found: Resolution, cell: Cell) -> dict[str, str]:
+    strays = {}
+    known = releases.release(cell.torch or "")
+    for wheel in found.wheels:
+        if wheel.index == "torch" and "triton" not in wheel.name:
+            local = re.match(r"cpu|cu\d+|rocm|xpu", Version(wheel.version).local or "")
+            # A wheel with no local version is PyPI's build.
+            plain = known.pypi_flavour(cell.platform) if known and "+" not in wheel.version else None
+            flavour = local[0] if local else plain if wheel.name == "torch" else None
+            if flavour not in (None, cell.cuda):
+                strays[wheel.name] = wheel.version
+    return strays
+
+
+def _around_base(project: Project, request: Request, base: Inventory, task: Task) -> Resolution:
+    """The base's packages count as installed. Its torch, what was built with it and what it constrains must stay."""
+    overridden = set(map(_name, request.overrides))
+    fixed = ((COMPANIONS | {"torch", "triton", "numpy"} | base.constrained) & base.versions.keys()) - overridden
+    offered = {
+        name: Placeholder(str(Version(version)), _extra_requirements(base.requires[name]))
+        for name, version in base.versions.items()
+    }
+    request = replace(
+        request,
+        requirements=["torch", *request.requirements],
+        constraints=request.constraints + [f"{name}=={offered[name].version}" for name in sorted(fixed)],
+        preferences=request.preferences | {name: entry.version for name, entry in offered.items()},
+        offered=offered,
+    )
+    try:
+        return resolve(project, request, task)
+    except ResolveFailed as error:
+        if not re.search(r"(?<![\w-])torch(?![\w-])", str(error)):
+            raise
+        culprits = [text for text in request.requirements[1:] if re.search(rf"\b{_name(text)}\b", str(error))]
+        culprits = [text for text in culprits if _name(text) != "torch"] or culprits
+        raise ResolveFailed(
+            f"{', '.join(culprits) or 'A package'} would replace the base's torch {base.versions['torch']}. "
+            f"Choose a version that accepts it, or give `torch` a version.\n{str(error).partition(chr(10))[2]}"
+        ) from error
+
+
+def _extra_requirements(requires: list[str]) -> list[str]:
+    """An installed package's plain requirements are met already, however loosely. Those of its extras may not be."""
+    found = []
+    for line in requires:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        if "extra" in str(requirement.marker) and not requirement.url:
+            found.append(str(requirement))
+    return found

@@ -1,0 +1,132 @@
+"""Runs the suite in a built cell or any image, and ties the result to what it ran on."""
+
+import json
+import platform
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from builder import versions
+from builder.cells import Cell
+from builder.diagnosis import diagnose, outage_cause, telling_part
+from builder.errors import BadInput, Outage
+from builder.files import fingerprint
+from builder.host import Device
+from builder.lock.model import Lock
+from builder.progress import Task
+from builder.results import Probe, Record, Result, Scope, now
+from builder.runtimes import Engine, Job, Runtime
+from probes.bundle import bundle, suite_hash
+
+KILLED = (-9, 137)
+CANNOT_START = (1, 126, 127)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is probed. An image that no record ties to a cell has only its handle and digests."""
+
+    handle: str
+    image: str | None = None
+    digest: str | None = None
+    cell: Cell | None = None
+    record: Record | None = None
+    lock: Lock | None = None
+
+
+def scope_of(runtime: Runtime, substitutes: dict[str, str]) -> Scope:
+    if not isinstance(runtime, Engine):
+        return "wheels"
+    return "substitute" if substitutes else "image"
+
+
+def suite_of(cell: Cell | None) -> str:
+    return suite_hash()
+
+
+def machine_of(gpus: list[Device]) -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    cpu = re.findall(r"^(?:model name|flags|Features).*", cpuinfo.read_text() if cpuinfo.exists() else "", re.M)[:2]
+    hardware = [(gpu.name, gpu.driver) for gpu in gpus]
+    return fingerprint([platform.machine(), cpu, hardware])[:16]
+
+
+def earlier_run(
+    results: list[Result], runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str]
+) -> Result | None:
+    """A result that a new run would only repeat. An error or a timeout may pass, so it is worth another run."""
+    record = subject.record
+    wanted = (record.cell, record.inputs, record.origin) if record else (None, None, None)
+    same = (runtime.name, subject.image, suite_of(subject.cell), only or None, machine_of(gpus))
+    for result in reversed(results if record or subject.image else []):
+        ran = (result.runtime, result.image, result.suite, result.selection, result.machine)
+        if result.outcome == "probed" and (result.cell, result.inputs, result.origin) == wanted and ran == same:
+            unsettled = any(probe.blocking and probe.status in ("error", "timeout") for probe in result.probes)
+            return None if unsettled else result
+    return None
+
+
+def _expectations(cell: Cell, lock: Lock | None) -> dict[str, Any]:
+    pinned = lock.wheels.versions if lock and lock.wheels else {}
+    expected = {
+        "torch": pinned.get("torch"),
+        "cuda": versions.toolkit(cell.cuda) if cell.cuda else None,
+        "python": cell.python,
+        "packages": pinned,
+    }
+    return {key: value for key, value in expected.items() if value}
+
+
+def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str], task: Task) -> Result:
+    cell, record = subject.cell, subject.record
+    task.begin(f"probing on {gpus[0].name if gpus else 'the CPU'}")
+    request = {
+        "expect": _expectations(cell, subject.lock) if cell else {},
+        "gpus": [{"name": gpu.name, "capability": gpu.capability} for gpu in gpus],
+        "driver": gpus[0].driver if gpus else None,
+    }
+    started = now()
+    with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
+        folder = Path(scratch)
+        (folder / "suite.pyz").write_bytes(bundle())
+        (folder / "request.json").write_text(json.dumps(request))
+        arguments = ["suite.pyz", "--request=request.json", "--output=out/result.json"]
+        job = Job(folder, arguments + [f"--only={glob}" for glob in only], gpus, cell.env if cell else {})
+        done = runtime.execute(subject.handle, job, task)
+        output = folder / "out/result.json"
+        found = Result.model_validate_json(output.read_bytes()) if output.exists() else None
+    if found is None:
+        found = _without_result(done.code, done.output)
+
+    substitutes = record.substitutes if record else {}
+    found.environment.base = record.base if record else None
+    return found.model_copy(
+        update={
+            "started": started,
+            "cell": record.cell if record else None,
+            "runtime": runtime.name,
+            "scope": scope_of(runtime, substitutes),
+            "substitutes": substitutes,
+            "inputs": record.inputs if record else None,
+            "origin": record.origin if record else None,
+            "image": subject.image,
+            "digest": subject.digest,
+            "suite": suite_of(cell),
+            "selection": only or None,
+            "machine": machine_of(gpus),
+        }
+    )
+
+
+def _without_result(code: int, output: str) -> Result:
+    if code == BadInput.exit_code and output:
+        raise BadInput(output.splitlines()[-1])
+    if code in KILLED:
+        raise Outage("The suite was killed, most likely because memory ran out. Free some and run again.")
+    if code not in CANNOT_START or outage_cause(output):
+        raise diagnose(output, Outage(f"The suite ended with code {code} and no result. Run it again."))
+    message = f"Python 3.8 or later cannot start the suite here: {' '.join(telling_part(output).split())[-500:]}"
+    broken = Probe(id="identity/import", status="error", message=message)
+    return Result(started=now(), cell=None, outcome="probed", runtime="", scope="image", probes=[broken])

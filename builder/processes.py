@@ -1,0 +1,104 @@
+"""Child processes. All of them end when the run is interrupted."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder.errors import Outage
+
+KEPT_LINES = 400
+GRACE_SECONDS = 3
+
+_interrupted = threading.Event()
+_stoppers: set[Callable[[], None]] = set()
+
+
+class Interrupted(BaseException):
+    """Unwinds a worker thread after Ctrl-C or SIGTERM."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    output: str  # the end of stdout and stderr together
+
+
+def redact(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://***@", text)
+
+
+def interrupt() -> None:
+    _interrupted.set()
+    for stop in list(_stoppers):
+        stop()
+
+
+def pause(seconds: float = 0) -> None:
+    if _interrupted.wait(seconds):
+        raise Interrupted
+
+
+@contextlib.contextmanager
+def stoppable(stop: Callable[[], None]) -> Iterator[None]:
+    """Runs a blocking step that `stop` can end from another thread."""
+    _stoppers.add(stop)
+    try:
+        pause()
+        yield
+    finally:
+        _stoppers.discard(stop)
+        pause()
+
+
+def run(
+    command: Sequence[str | Path],
+    on_line: Callable[[str], None] = lambda line: None,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> Finished:
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=env,
+            cwd=cwd,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise Outage(f"{command[0]} cannot be started ({error.strerror}). Check that it is installed.") from error
+    lines: deque[str] = deque(maxlen=KEPT_LINES)
+    with process:
+        assert process.stdout
+        try:
+            with stoppable(lambda: _stop(process)):
+                for raw in process.stdout:
+                    lines.append(redact(raw.rstrip()))
+                    on_line(lines[-1])
+                return Finished(process.wait(), "\n".join(lines))
+        finally:
+            _stop(process)
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    if process.poll() is not None:
+        return
+    if os.name != "posix":
+        process.kill()
+        return
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGTERM)
+        try:
+            process.wait(GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)

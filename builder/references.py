@@ -1,0 +1,32 @@
+"""Image references, split as Docker splits them."""
+
+from dataclasses import dataclass
+
+DOCKER_HUB = "docker.io"
+
+
+@dataclass(frozen=True)
+class Reference:
+    registry: str
+    repository: str
+    tag: str | None = None
+    digest: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Reference":
+        name, _, digest = text.partition("@")
+        first, slash, rest = name.partition("/")
+        has_registry = slash and ("." in first or ":" in first or first == "localhost")
+        registry, path = (first, rest) if has_registry else (DOCKER_HUB, name)
+        repository, _, tag = path.partition(":")
+        if registry == DOCKER_HUB and "/" not in repository:
+            repository = f"library/{repository}"
+        return cls(registry, repository, tag or (None if digest else "latest"), digest or None)
+
+    @property
+    def name(self) -> str:
+        return f"{self.registry}/{self.repository}"
+
+    @property
+    def suffix(self) -> str:
+        return (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")

@@ -1,0 +1,124 @@
+"""The few calls of the OCI distribution API that pinning needs. Logins come from Docker's own configuration."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from builder import processes
+from builder.errors import Outage
+from builder.files import sha256
+from builder.references import DOCKER_HUB, Reference
+
+MANIFEST_TYPES = (
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+)
+TIMEOUT = (10, 60)
+RETRY_PAUSES = (1, 3)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    media_type: str
+    content: bytes
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{sha256(self.content)}"
+
+
+class Repository:
+    def __init__(self, reference: Reference, certificates: Path | None = None) -> None:
+        self.reference = reference
+        host = "registry-1.docker.io" if reference.registry == DOCKER_HUB else reference.registry
+        self._root = f"{'http' if _is_loopback(host) else 'https'}://{host}/v2/{reference.repository}"
+        self._session = requests.Session()
+        self._verify = str(certificates) if certificates else True
+        self._authorization: str | None = None
+
+    def manifest(self, tag_or_digest: str) -> Manifest | None:
+        answer = self._call("GET", f"manifests/{tag_or_digest}", {"Accept": ", ".join(MANIFEST_TYPES)})
+        if answer.status_code == 404:
+            return None
+        media_type = answer.headers.get("Content-Type", "").partition(";")[0]
+        if media_type not in MANIFEST_TYPES:
+            raise Outage(f"{self.reference.registry} sent {media_type or 'something'} for a manifest. Check any proxy.")
+        return Manifest(media_type, answer.content)
+
+    def _call(self, method: str, path: str, headers: dict[str, str], **options: Any) -> requests.Response:
+        def send() -> requests.Response:
+            login = {"Authorization": self._authorization} if self._authorization else {}
+            return self._send(method, f"{self._root}/{path}", headers=headers | login, **options)
+
+        answer = send()
+        if answer.status_code == 401:
+            self._authorization = self._answer_challenge(answer.headers.get("WWW-Authenticate", ""))
+            answer = send()
+        if answer.status_code in (401, 403):
+            raise Outage(
+                f"{self.reference.registry} refused access to {self.reference.repository}. "
+                f"Check the name, or run `docker login {self.reference.registry}`."
+            )
+        if not answer.ok and answer.status_code != 404:
+            raise Outage(f"{self.reference.registry} answered {answer.status_code}: {answer.text[:200]}")
+        return answer
+
+    def _send(self, method: str, url: str, **options: Any) -> requests.Response:
+        registry = self.reference.registry
+        for seconds in (*RETRY_PAUSES, None):
+            try:
+                answer = self._session.request(method, url, timeout=TIMEOUT, verify=self._verify, **options)
+            except requests.exceptions.SSLError as error:
+                raise Outage(f"{registry}'s certificate is not trusted. Set `ca-bundle` in the site file.") from error
+            except requests.RequestException as error:
+                raise Outage(
+                    f"{registry} cannot be reached. Check the network, or name a mirror or a substitute in a site file."
+                ) from error
+            if answer.status_code != 429 and answer.status_code < 500:
+                return answer
+            if seconds:
+                processes.pause(seconds)
+        cause = "limits the rate of requests" if answer.status_code == 429 else f"answers {answer.status_code}"
+        raise Outage(f"{registry} {cause}. Log in, name a mirror in the site file, or run again later.")
+
+    def _answer_challenge(self, challenge: str) -> str | None:
+        login = _docker_login(self.reference.registry)
+        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        if challenge.lower().startswith("bearer") and "realm" in fields:
+            query = {"service": fields.get("service"), "scope": fields.get("scope", "").split()}
+            answer = self._send("GET", fields["realm"], params=query, auth=login)
+            try:
+                grant = answer.json() if answer.ok else {}
+            except ValueError:
+                return None
+            token = grant.get("token") or grant.get("access_token")
+            return f"Bearer {token}" if token else None
+        self._session.auth = login
+        return None
+
+
+def _is_loopback(host: str) -> bool:
+    """Docker too speaks plain HTTP to a registry on this machine, and to no other."""
+    name = host.partition(":")[0]
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"
+
+
+def _docker_login(registry: str) -> tuple[str, str] | None:
+    import docker.auth
+    import docker.errors
+
+    try:
+        entry = docker.auth.load_config().resolve_authconfig(registry) or {}
+    except docker.errors.DockerException as error:
+        raise Outage(f"Docker's login for {registry} cannot be read ({error}). Run `docker login`.") from error
+    entry = {key.lower(): value for key, value in entry.items()}
+    return (entry["username"], entry["password"]) if entry.get("username") and entry.get("password") else None

@@ -1,0 +1,128 @@
+"""Renders a cell and its lock into a build context."""
+
+import re
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import jinja2
+
+from builder import files
+from builder.cells import Cell
+from builder.lock.model import FILE_NAME, Lock, Wheel
+
+TEMPLATES = Path(__file__).parent / "templates"
+# Least often changed first, so that cells share the big layers and a small change rebuilds little.
+LAYERS = {
+    "cuda": "CUDA libraries",
+    "cudnn": "cuDNN",
+    "nccl": "NCCL",
+    "triton": "triton",
+    "torch": "torch",
+    "companions": "torch's companions",
+    "packages": "Everything else",
+}
+GENERATED = ("Dockerfile", "site.sh", "wheels/*.txt")
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    title: str
+    wheels: list[Wheel]
+
+    @property
+    def from_torch_index(self) -> bool:
+        return self.wheels[0].index == "torch"
+
+    @property
+    def requirements(self) -> str:
+        return "".join(
+            " \\\n    ".join([f"{wheel.name}=={wheel.version}", *(f"--hash={value}" for value in wheel.hashes)]) + "\n"
+            for wheel in self.wheels
+        )
+
+
+@dataclass(frozen=True)
+class Context:
+    files: dict[str, bytes]
+
+    @cached_property
+    def inputs(self) -> str:
+        return files.fingerprint({name: files.sha256(content) for name, content in self.files.items()})
+
+    def drift(self, folder: Path) -> list[str]:
+        """The files that are missing, changed or left over in `folder`. Git's line endings are no change."""
+        changed = [
+            name
+            for name, content in self.files.items()
+            if not (folder / name).is_file()
+            or (folder / name).read_bytes().replace(b"\r\n", b"\n") != content.replace(b"\r\n", b"\n")
+        ]
+        return sorted(changed + self._leftovers(folder))
+
+    def write(self, folder: Path) -> None:
+        for name, content in self.files.items():
+            files.write(folder / name, content)
+        for name in self._leftovers(folder):
+            (folder / name).unlink()
+
+    def _leftovers(self, folder: Path) -> list[str]:
+        present = (path for pattern in GENERATED for path in folder.glob(pattern) if path.is_file())
+        return [name for path in present if (name := path.relative_to(folder).as_posix()) not in self.files]
+
+
+def _layer_of(wheel: Wheel) -> str:
+    if wheel.name == "torch":
+        return "torch"
+    if wheel.name in ("triton", "pytorch-triton") and (wheel.name == "triton" or wheel.index == "torch"):
+        return "triton"
+    if wheel.index == "torch":
+        return "companions"
+    if wheel.source_only:
+        return "packages"
+    if library := re.match(r"nvidia-(cudnn|nccl)(-cu\d+)?$", wheel.name):
+        return library[1]
+    return "cuda" if re.match(r"nvidia-(cu|nv|npp)", wheel.name) else "packages"
+
+
+def layers(wheels: list[Wheel]) -> list[Layer]:
+    """A layer's wheels all come from one index."""
+    grouped: dict[str, list[Wheel]] = {name: [] for name in LAYERS}
+    for wheel in wheels:
+        name = _layer_of(wheel)
+        if grouped[name] and grouped[name][0].index != wheel.index:
+            name = "companions" if wheel.index == "torch" else "packages"
+        grouped[name].append(wheel)
+    return [Layer(name, LAYERS[name], members) for name, members in grouped.items() if members]
+
+
+def _quoted(text: str) -> str:
+    """A Dockerfile string in which nothing expands."""
+    return '"' + re.sub(r'([\\"$])', r"\\\1", text) + '"'
+
+
+@cache
+def _dockerfile() -> jinja2.Template:
+    jinja = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    jinja.filters["quoted"] = _quoted
+    return jinja.get_template("Dockerfile.j2")
+
+
+def render(cell: Cell, lock: Lock) -> Context:
+    lock_text = lock.text(cell)
+    grouped = layers(lock.wheels.packages if lock.wheels else [])
+    lock_hash = files.sha256(lock_text.encode())
+    texts = {
+        FILE_NAME: lock_text,
+        "Dockerfile": _dockerfile().render(cell=cell, lock=lock, lock_hash=lock_hash, layers=grouped),
+        "site.sh": (TEMPLATES / "site.sh").read_text("utf-8"),
+        **{f"wheels/{layer.name}.txt": layer.requirements for layer in grouped},
+    }
+    return Context({name: text.encode() for name, text in texts.items()})

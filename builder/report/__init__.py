@@ -1,0 +1,1 @@
+"""The compatibility table, in each of its forms."""

@@ -1,0 +1,136 @@
+"""The table as data: cells by targets, and cells by probe families."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from builder.cells import Cell, Target
+from builder.evidence import Evidence
+from builder.results import Probe, Result
+from builder.verdicts import SCOPES, Verdict, judge
+
+SCOPE_NOTES = {
+    "wheels": "wheels: ran in a virtual environment, which tests the wheels and not the base image.",
+    "substitute": "substitute: ran in an image with a stand-in for its base or its Python.",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """A cell's newest results on one kind of device, in its strongest scope."""
+
+    device: str
+    result: Result
+    probes: list[Probe]
+
+    def families(self) -> dict[str, list[Probe]]:
+        grouped: dict[str, list[Probe]] = {}
+        for probe in self.probes:
+            grouped.setdefault(probe.family, []).append(probe)
+        return grouped
+
+
+@dataclass(frozen=True)
+class Row:
+    cell: Cell
+    verdicts: dict[str, Verdict]
+    runs: list[Run]
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class Table:
+    targets: list[Target]
+    rows: list[Row]
+
+    @property
+    def families(self) -> list[str]:
+        return list(dict.fromkeys(family for row in self.rows for run in row.runs for family in run.families()))
+
+    @property
+    def notes(self) -> list[str]:
+        scopes = {verdict.scope for row in self.rows for verdict in row.verdicts.values()}
+        scopes |= {run.result.scope for row in self.rows for run in row.runs}
+        return [note for scope, note in SCOPE_NOTES.items() if scope in scopes]
+
+    def verdict_grid(self) -> list[list[str]]:
+        grid = [["cell", *(target.name for target in self.targets)]]
+        for row in self.rows:
+            grid.append([row.cell.name, *(_label(row.verdicts.get(target.name)) for target in self.targets)])
+        return grid
+
+    def family_grid(self) -> list[list[str]]:
+        families = self.families
+        grid = [["cell", "device", "scope", *families]]
+        for row in self.rows:
+            for run in row.runs:
+                found = run.families()
+                grid.append([row.cell.name, run.device, run.result.scope, *(tally(found.get(f)) for f in families)])
+        return grid
+
+    def data(self) -> dict[str, Any]:
+        return {"schema": 1, "cells": [_row_data(row) for row in self.rows]}
+
+
+def make_table(cells: list[Cell], targets: tuple[Target, ...], evidence: dict[str, Evidence]) -> Table:
+    rows = []
+    for cell in cells:
+        found = evidence[cell.name]
+        verdicts = {target.name: judge(cell, target, found) for target in cell.targets}
+        rows.append(Row(cell, verdicts, runs_of(found.current), found))
+    return Table([target for target in targets if any(target.name in row.verdicts for row in rows)], rows)
+
+
+def runs_of(results: list[Result]) -> list[Run]:
+    """A filtered run updates the probes that it ran, and leaves the others of the same image standing."""
+    runs: dict[str, Run] = {}
+    for result in sorted(results, key=lambda result: -SCOPES.index(result.scope)):
+        for device in dict.fromkeys(probe.device for probe in result.probes):
+            gpus = result.environment.gpus
+            name = gpus[0].name if device == "cuda" and gpus else device
+            before = runs.get(name)
+            same = before and (before.result.scope, before.result.image) == (result.scope, result.image)
+            probes = {probe.id: probe for probe in before.probes} if before and same and result.selection else {}
+            probes |= {probe.id: probe for probe in result.probes if probe.device == device}
+            runs[name] = Run(name, result, list(probes.values()))
+    return list(runs.values())
+
+
+def _label(verdict: Verdict | None) -> str:
+    if verdict is None:
+        return "-"
+    return verdict.verdict + ("" if verdict.scope == "image" else f" ({verdict.scope})")
+
+
+def tally(probes: list[Probe] | None) -> str:
+    if not probes:
+        return "-"
+    ran = [probe for probe in probes if probe.status != "skipped"]
+    failed = Counter(probe.status if probe.blocking else "advisory" for probe in ran if probe.failed)
+    if failed:
+        return ", ".join(f"{count} {status}" for status, count in failed.items()) + f" of {len(ran)}"
+    return f"{len(ran)} pass" if ran else "not tested"
+
+
+def _row_data(row: Row) -> dict[str, Any]:
+    cell = row.cell
+    return {
+        "name": cell.name,
+        "base": cell.base.image,
+        "torch": cell.torch or "preinstalled",
+        "cuda": cell.cuda,
+        "python": cell.python,
+        "platform": cell.platform,
+        "targets": {name: asdict(verdict) for name, verdict in row.verdicts.items()},
+        "runs": [
+            {
+                "device": run.device,
+                "scope": run.result.scope,
+                "result": run.result.id,
+                "families": {
+                    family: dict(Counter(probe.status for probe in probes)) for family, probes in run.families().items()
+                },
+            }
+            for run in row.runs
+        ],
+    }

@@ -1,0 +1,98 @@
+"""The table for a terminal and for Markdown."""
+
+import re
+import shutil
+import sys
+
+import click
+
+from builder.report.table import Row, Table, runs_of, tally
+from builder.results import Result
+from builder.verdicts import Reason
+
+COLOURS = {"good": "green", "likely": "cyan", "risky": "yellow", "bad": "red", "unknown": "bright_black"}
+
+
+def _reasons(row: Row, verdicts: tuple[str, ...]) -> dict[Reason, list[str]]:
+    """Each reason once, with the targets that it holds for."""
+    grouped: dict[Reason, list[str]] = {}
+    for target, verdict in row.verdicts.items():
+        for reason in verdict.reasons if verdict.verdict in verdicts else ():
+            grouped.setdefault(reason, []).append(target)
+    return grouped
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def columns(grid: list[list[str]], repeated: int = 1) -> str:
+    """Aligned text. Columns that do not fit the terminal continue below, after the first `repeated` ones."""
+    grid = [[printable(text) for text in row] for row in grid]
+    widths = [max(map(len, column)) + 2 for column in zip(*grid, strict=True)]
+    room = shutil.get_terminal_size().columns + 2 if sys.stdout.isatty() else sys.maxsize
+    parts = [list(range(repeated))]
+    for index in range(repeated, len(widths)):
+        if len(parts[-1]) > repeated and sum(widths[shown] for shown in parts[-1]) + widths[index] > room:
+            parts.append(list(range(repeated)))
+        parts[-1].append(index)
+
+    def line(row: list[str], part: list[int]) -> str:
+        padded = [row[index].ljust(widths[index] if index != part[-1] else 0) for index in part]
+        styles = [COLOURS.get(text.partition(" ")[0]) for text in padded]
+        return "".join(click.style(text, fg, bold=row is grid[0]) for text, fg in zip(padded, styles, strict=True))
+
+    return "\n\n".join("\n".join(line(row, part) for row in grid) for part in parts)
+
+
+def for_terminal(table: Table) -> str:
+    sections = [columns(table.verdict_grid())]
+    if table.families:
+        sections.append(columns(table.family_grid(), repeated=2))
+    sections.append(
+        "\n".join(
+            printable(f"{row.cell.name} on {', '.join(targets)}: {reason.text} {reason.url or ''}").rstrip()
+            for row in table.rows
+            for reason, targets in _reasons(row, ("bad", "risky")).items()
+        )
+    )
+    sections.append("\n".join(table.notes))
+    return "\n\n".join(filter(None, sections))
+
+
+def for_result(result: Result) -> str:
+    """One result that belongs to no cell."""
+    found = result.environment
+    gpus = ", ".join(gpu.name for gpu in found.gpus) or "no GPU"
+    heading = f"torch {found.torch or 'unknown'}, CUDA {found.cuda or 'none'}, Python {found.python}, {gpus}"
+    grid = [["family", "device", "probes"]]
+    for run in runs_of([result]):
+        grid += [[family, run.device, tally(probes)] for family, probes in run.families().items()]
+    return f"{printable(heading)}\n\n{columns(grid)}"
+
+
+def escape(text: str) -> str:
+    """Text that Markdown shows as it is."""
+    text = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"([\\`*|\[\]~$@#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))", r"\\\1", text)
+
+
+def markdown_grid(grid: list[list[str]]) -> str:
+    rows = [[escape(text) for text in row] for row in grid]
+    rows.insert(1, ["---"] * len(grid[0]))
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def for_markdown(table: Table) -> str:
+    sections = ["# Compatibility", markdown_grid(table.verdict_grid()), *table.notes]
+    if table.families:
+        sections += ["## Probes", markdown_grid(table.family_grid())]
+    reasons = [
+        f"- **{escape(row.cell.name)}** on {escape(', '.join(targets))}: {escape(reason.text)}"
+        + (f" ([source](<{reason.url}>))" if reason.url else "")
+        for row in table.rows
+        for reason, targets in _reasons(row, ("bad", "risky")).items()
+    ]
+    if reasons:
+        sections += ["## Reasons", "\n".join(reasons)]
+    return "\n\n".join(sections) + "\n"

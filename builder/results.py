@@ -1,0 +1,154 @@
+"""Results and build records. Each is one file that is never rewritten, so merging machines is copying results/."""
+
+import uuid
+from collections.abc import Callable, Iterable
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from builder import files
+from builder.progress import say
+
+Status = Literal["pass", "wrong", "error", "crash", "timeout", "skipped"]
+Scope = Literal["image", "substitute", "wheels"]
+Outcome = Literal["probed", "resolve-failed", "build-failed", "outage"]
+Version = Annotated[Literal[1], Field(alias="schema")]
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+class Stored(BaseModel):
+    """Fields that a later release adds are kept."""
+
+    model_config = ConfigDict(extra="allow", populate_by_name=True, defer_build=True)
+
+    def text(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=1) + "\n"
+
+
+class Probe(Stored):
+    id: str
+    device: str = "cpu"
+    status: Status
+    blocking: bool = True
+    error: float | None = None
+    tolerance: float | None = None
+    seconds: float | None = None
+    message: str = ""
+
+    @property
+    def family(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("pass", "skipped")
+
+
+class Gpu(Stored):
+    name: str
+    capability: str | None = None
+
+
+class Environment(Stored):
+    torch: str | None = None
+    cuda: str | None = None
+    python: str | None = None
+    platform: str | None = None
+    base: str | None = None
+    cpu: str | None = None
+    driver: str | None = None
+    gpus: list[Gpu] = Field(default_factory=list)
+    packages: dict[str, str] = Field(default_factory=dict)
+
+
+class Result(Stored):
+    version: Version = 1
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    started: AwareDatetime
+    cell: str | None
+    outcome: Outcome
+    message: str = ""
+    runtime: str
+    scope: Scope
+    substitutes: dict[str, str] = Field(default_factory=dict)
+    inputs: str | None = None
+    origin: str | None = None  # with substitutes: the `inputs` that the cell has without them
+    image: str | None = None
+    digest: str | None = None
+    suite: str | None = None
+    selection: list[str] | None = None
+    machine: str | None = None  # a hash of the kind of hardware, to tell when a run would be a repeat
+    environment: Environment = Field(default_factory=Environment)
+    probes: list[Probe] = Field(default_factory=list)
+
+
+class Record(Stored):
+    """What ties an image to its cell. Labels cannot, since a derived image inherits them."""
+
+    version: Version = 1
+    cell: str
+    built: AwareDatetime
+    runtime: str
+    inputs: str
+    origin: str | None = None
+    substitutes: dict[str, str] = Field(default_factory=dict)
+    handle: str  # how the runtime finds it
+    image: str | None = None
+    digests: list[str] = Field(default_factory=list)  # repository@digest, for each place that it was pushed to
+    size: int | None = None
+    base: str | None = None
+
+    def covers(self, image: str | None, digest: str | None) -> bool:
+        if image and self.image:
+            return image == self.image
+        return digest is not None and digest in {self.handle, *(text.partition("@")[2] for text in self.digests)}
+
+
+Model = TypeVar("Model", bound=Stored)
+
+
+class Store:
+    def __init__(self, folder: Path, warn: Callable[[str], None] = say) -> None:
+        self.folder = folder
+        self._warn = warn
+        self._warned: set[Path] = set()
+
+    def add_result(self, result: Result) -> Path:
+        path = self.folder / f"{result.cell or 'image'}-{result.started:%Y%m%dT%H%M%SZ}-{result.id[:8]}.json"
+        files.write(path, result.text())
+        return path
+
+    def add_record(self, record: Record) -> None:
+        text = record.text()
+        files.write(self.folder / "builds" / f"{record.cell}-{files.sha256(text.encode())[:12]}.record", text)
+
+    def results(self) -> list[Result]:
+        """Oldest first. A result that was copied twice counts once."""
+        unique = {result.id: result for result in self._read(Result, self.folder.rglob("*.json"))}
+        return sorted(unique.values(), key=lambda result: (result.started, result.id))
+
+    def records(self) -> list[Record]:
+        return sorted(self._read(Record, self.folder.rglob("*.record")), key=lambda record: record.built)
+
+    def _read(self, model: type[Model], paths: Iterable[Path]) -> Iterable[Model]:
+        for path in sorted(paths):
+            try:
+                yield model.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+            except (OSError, ValidationError) as error:
+                if path not in self._warned:
+                    self._warned.add(path)
+                    self._warn(f"Skipped {path}: {_problem(error)}.")
+
+
+def _problem(error: OSError | ValidationError) -> str:
+    if isinstance(error, OSError):
+        return error.strerror or "it cannot be read"
+    first = error.errors()[0]
+    if first["loc"] == ("schema",):
+        return "its schema is unknown; upgrade torchmatrix"
+    return f"it is damaged ({': '.join(filter(None, ['.'.join(map(str, first['loc'])), first['msg']]))})"

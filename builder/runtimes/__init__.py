@@ -1,0 +1,117 @@
+"""Where a cell is built and run. Each module here is one runtime, named as `--runtime` names it."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from builder.errors import Outage
+
+if TYPE_CHECKING:
+    from builder.cells import Cell
+    from builder.host import Device
+    from builder.lock.model import Lock, Part
+    from builder.processes import Finished
+    from builder.progress import Task
+    from builder.project import Project
+    from builder.references import Reference
+
+# Marks the containers that this tool starts.
+OWNER_LABEL = "torchmatrix.owner"
+
+
+@dataclass(frozen=True)
+class Job:
+    """`python3 <arguments>`, run in a copy of `folder` with no network. What it writes under `out/` comes back."""
+
+    folder: Path
+    arguments: list[str]
+    gpus: list["Device"] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)  # the cell's, for a runtime whose environment does not hold it
+
+
+@dataclass(frozen=True)
+class Built:
+    handle: str  # how its runtime finds it again
+    image: str | None = None  # the config digest
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class LocalImage:
+    id: str
+    image: str | None  # the config digest, where the engine tells it
+    repo_digests: list[str]
+    platform: str
+    size: int
+
+    def digest_in(self, repository: "Reference") -> str | None:
+        pulled = (type(repository).parse(text) for text in self.repo_digests)
+        return next((reference.digest for reference in pulled if reference.name == repository.name), None)
+
+
+class Runtime(ABC):
+    """Making one raises Outage when it cannot work here."""
+
+    name: ClassVar[str]
+    needs: ClassVar[tuple["Part", ...]]
+    platform: str
+
+    def __init__(self, project: "Project") -> None:
+        self.project = project
+
+    def why_not(self, cell: "Cell") -> str | None:
+        """Why the cell cannot run here, if it cannot."""
+        if cell.platform != self.platform:
+            return f"It needs {cell.platform}, and {self.name} runs {self.platform} here."
+        return None
+
+    @abstractmethod
+    def build(self, cell: "Cell", lock: "Lock", context: Path, task: "Task") -> Built: ...
+
+    @abstractmethod
+    def reuse(self, cell: "Cell", handle: str) -> bool:
+        """Whether an earlier build is still there. If so, it becomes the cell's current one."""
+
+    @abstractmethod
+    def execute(self, handle: str, job: Job, task: "Task") -> "Finished": ...
+
+
+class Engine(Runtime):
+    """A runtime of images. Without `--runtime`, the working one with the lowest `rank` is used."""
+
+    needs = ("base", "python", "wheels")
+    rank: ClassVar[int]
+
+    @abstractmethod
+    def inspect(self, image: str) -> LocalImage | None: ...
+
+    @abstractmethod
+    def fetch(self, image: str, platform: str | None, task: "Task") -> LocalImage:
+        """Pulls the image unless it is here."""
+
+
+def names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+def _kind(name: str) -> type[Runtime]:
+    kind: type[Runtime] = importlib.import_module(f"{__name__}.{name}").RUNTIME
+    return kind
+
+
+def named(name: str, project: "Project") -> Runtime:
+    return _kind(name)(project)
+
+
+def first_engine(project: "Project") -> Engine:
+    reasons = []
+    engines = [kind for kind in map(_kind, names()) if issubclass(kind, Engine)]
+    for kind in sorted(engines, key=lambda kind: kind.rank):
+        try:
+            return kind(project)
+        except Outage as outage:
+            reasons.append(str(outage))
+    raise Outage(" ".join(reasons))

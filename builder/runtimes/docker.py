@@ -1,0 +1,199 @@
+"""Docker: builds through BuildKit, and everything else through the SDK."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import tarfile
+import tempfile
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import docker
+import docker.errors
+import requests
+import urllib3
+from docker.models.containers import Container
+from docker.types import DeviceRequest, LogConfig, Ulimit
+
+from builder import processes
+from builder.build_options import build_options, check_local_base, tag
+from builder.cells import Cell
+from builder.diagnosis import diagnose
+from builder.errors import BuildFailed, Outage
+from builder.lock.model import Lock
+from builder.progress import Task
+from builder.project import Project
+from builder.runtimes import OWNER_LABEL, Built, Engine, Job, LocalImage
+
+JOB_FOLDER = "torchmatrix-job"
+ENGINE_ERRORS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+NOT_FOUND = 127
+
+
+@contextlib.contextmanager
+def _engine_calls() -> Iterator[None]:
+    try:
+        yield
+    except ENGINE_ERRORS as error:
+        detail = getattr(error, "explanation", None) or "it stopped answering"
+        raise Outage(f"Docker failed ({detail}). Check the engine and run again.") from error
+
+
+class Docker(Engine):
+    name = "docker"
+    rank = 1
+
+    def __init__(self, project: Project) -> None:
+        super().__init__(project)
+        if not shutil.which("docker"):
+            raise Outage("Docker is not installed.")
+        try:
+            self.client = docker.from_env(timeout=600)
+            version = self.client.version()
+        except ENGINE_ERRORS as error:
+            denied = "Permission denied" in str(error)
+            raise Outage("This user may not use Docker." if denied else "Docker is not running.") from error
+        self.platform = f"{version['Os']}/{version['Arch']}"
+
+    @cached_property
+    def _builder(self) -> str:
+        """The engine's own builder, which alone sees local bases. It is named after the current context."""
+        if processes.run(["docker", "buildx", "version"]).code:
+            raise Outage("Docker's buildx plugin is missing. Install it, or use `--runtime venv`.")
+        shown = processes.run(["docker", "context", "show"])
+        return "default" if shown.code else shown.output.splitlines()[-1]
+
+    def inspect(self, image: str) -> LocalImage | None:
+        with _engine_calls():
+            try:
+                found = self.client.images.get(image).attrs
+            except docker.errors.NotFound:
+                return None
+        # The containerd store's id is the manifest's digest, and the classic store's is the config's.
+        config = None if self._has_containerd_store else found["Id"]
+        platform = f"{found['Os']}/{found['Architecture']}"
+        return LocalImage(found["Id"], config, found.get("RepoDigests") or [], platform, found["Size"])
+
+    @cached_property
+    def _has_containerd_store(self) -> bool:
+        with _engine_calls():
+            return "io.containerd.snapshotter" in str(self.client.info().get("DriverStatus"))
+
+    def fetch(self, image: str, platform: str | None, task: Task) -> LocalImage:
+        if found := self.inspect(image):
+            return found
+        task.begin(f"pulling {image}")
+        done = processes.run(["docker", "pull", *([f"--platform={platform}"] if platform else []), image], task.log)
+        if found := self.inspect(image):
+            return found
+        raise diagnose(done.output, Outage(f"{image} cannot be pulled. Check its name."))
+
+    def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
+        check_local_base(self, cell, lock)
+        with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
+            metadata = Path(scratch, "metadata.json")
+            command = ["docker", "buildx", "build", f"--builder={self._builder}", "--progress=plain"]
+            command += build_options(self.project, cell, lock, Path(scratch), task)
+            # An attestation would wrap the image in an index that differs with every build.
+            env = os.environ | {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+            done = processes.run([*command, f"--metadata-file={metadata}", context], task.log, env)
+            if done.code:
+                raise diagnose(done.output, BuildFailed("The image does not build. Mend the step that failed:"))
+            digests = json.loads(metadata.read_bytes())
+        config = digests.get("containerimage.config.digest")
+        found = self.inspect(digests["containerimage.digest"] if self._has_containerd_store else config)
+        if found is None:
+            raise Outage("The image vanished right after its build. Run again.")
+        return Built(found.id, found.image or config, found.size)
+
+    def reuse(self, cell: Cell, handle: str) -> bool:
+        with _engine_calls():
+            try:
+                repository, name = tag(cell).split(":")
+                self.client.api.tag(handle, repository, name)
+            except docker.errors.NotFound:
+                return False
+        return True
+
+    def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
+        # Files are copied rather than mounted, which works with a remote engine and leaves nothing owned by root.
+        with _engine_calls(), self._container(handle, job) as container:
+            container.put_archive("/", _pack(job.folder))
+            try:
+                container.start()
+            except docker.errors.APIError as error:
+                return _failed_start(str(error.explanation), job)
+            lines: deque[str] = deque(maxlen=processes.KEPT_LINES)
+            for chunk in container.logs(stream=True, follow=True):
+                for line in chunk.decode(errors="replace").splitlines():
+                    lines.append(line)
+                    task.log(line)
+            code = container.wait()["StatusCode"]
+            _unpack(b"".join(container.get_archive(f"/{JOB_FOLDER}/out")[0]), job.folder / "out")
+        return processes.Finished(code, "\n".join(lines))
+
+    @contextlib.contextmanager
+    def _container(self, image: str, job: Job) -> Iterator[Container]:
+        gpus = [DeviceRequest(device_ids=[gpu.uuid for gpu in job.gpus], capabilities=[["gpu"]])] if job.gpus else None
+        container = self.client.containers.create(
+            image,
+            entrypoint=["python3"],
+            command=job.arguments,
+            working_dir=f"/{JOB_FOLDER}",
+            network_mode="none",
+            shm_size="2g",
+            device_requests=gpus,
+            ulimits=[Ulimit(name="memlock", soft=-1, hard=-1)] if gpus else None,
+            # NVIDIA's images ask its runtime for every GPU, whatever the request says.
+            environment={} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"},
+            log_config=LogConfig(type="json-file"),
+            labels={OWNER_LABEL: str(os.getpid())},
+        )
+
+        def remove() -> None:
+            with contextlib.suppress(*ENGINE_ERRORS):
+                container.remove(force=True, v=True)
+
+        try:
+            with processes.stoppable(remove):
+                yield container
+        finally:
+            remove()
+
+
+def _failed_start(explanation: str, job: Job) -> processes.Finished:
+    if "executable file not found" in explanation:
+        return processes.Finished(NOT_FOUND, "error: the image has no python3 on its PATH")
+    if job.gpus:
+        raise Outage(f"Docker cannot pass the GPU through ({explanation}). Check the NVIDIA Container Toolkit.")
+    raise Outage(f"Docker cannot start the container ({explanation}). Check the engine.")
+
+
+def _pack(folder: Path) -> bytes:
+    def for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid = member.gid = 0
+        member.mode = (
+            0o777 if member.name == f"{JOB_FOLDER}/out" else member.mode | (0o555 if member.isdir() else 0o444)
+        )
+        return member
+
+    (folder / "out").mkdir(exist_ok=True)
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.add(folder, JOB_FOLDER, filter=for_any_user)
+    return packed.getvalue()
+
+
+def _unpack(packed: bytes, folder: Path) -> None:
+    """Plain files by their base names only: the image is not trusted with paths on the host."""
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        for member in archive:
+            if member.isfile() and (content := archive.extractfile(member)):
+                (folder / Path(member.name).name).write_bytes(content.read())
+
+
+RUNTIME = Docker

@@ -1,0 +1,99 @@
+"""A virtual environment on the host. It tests the wheels, not the base."""
+
+import os
+import shutil
+from pathlib import Path
+
+from builder import processes, uv, versions
+from builder.cells import Cell
+from builder.diagnosis import diagnose
+from builder.errors import BuildFailed, Outage
+from builder.files import fingerprint
+from builder.lock.model import Lock
+from builder.lock.pythons import folder_python
+from builder.progress import Task
+from builder.project import Project
+from builder.render import Layer
+from builder.runtimes import Built, Job, Runtime
+
+COMPLETE = ".complete"
+HOST_ONLY = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONPYCACHEPREFIX")
+
+
+class Venv(Runtime):
+    name = "venv"
+    needs = ("wheels",)
+
+    def __init__(self, project: Project) -> None:
+        super().__init__(project)
+        self.platform = uv.host_platform()
+        self._folder = project.cache / "envs"
+
+    def why_not(self, cell: Cell) -> str | None:
+        if cell.preinstalled:
+            return "Its torch exists only inside its base image, so it needs a container engine."
+        return super().why_not(cell)
+
+    def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
+        assert lock.wheels
+        python = self._python(cell, task)
+        # Cells that differ only in their base share one environment.
+        handle = fingerprint([str(python), [wheel.model_dump() for wheel in lock.wheels.packages]])[:16]
+        folder = self._folder / handle
+        with self.project.exclusive(f"env-{handle}", task):
+            if not self.reuse(cell, handle):
+                try:
+                    self._install(cell, lock, python, folder, task)
+                except BaseException:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    raise
+                (folder / COMPLETE).touch()
+        return Built(handle)
+
+    def _python(self, cell: Cell, task: Task) -> Path:
+        assert cell.python
+        if "python" in self.project.substitutes(cell) and self.project.site.python_folder:
+            return folder_python(self.project.site.python_folder, cell.python) / "bin/python3"
+        find = ("python", "find", "--system", "--no-project", f"cpython@{cell.python}")
+        found = uv.run(self.project, task, *find)
+        if found.code:
+            fetched = uv.run(self.project, task, "python", "install", "--no-bin", cell.python)
+            if fetched.code:
+                cause = diagnose(fetched.output, Outage("uv failed."))
+                raise Outage(f"Python {cell.python} is not on PATH and cannot be downloaded. Install it. {cause}")
+            found = uv.run(self.project, task, *find)
+        return Path(found.output.splitlines()[-1])
+
+    def _install(self, cell: Cell, lock: Lock, python: Path, folder: Path, task: Task) -> None:
+        assert lock.wheels
+        shutil.rmtree(folder, ignore_errors=True)
+        done = uv.run(self.project, task, "venv", "--no-project", "--python", python, folder)
+        if done.code:
+            raise diagnose(done.output, Outage(f"Python {versions.minor(cell.python or '')} makes no environment."))
+        for index in ("torch", "default"):
+            wheels = [wheel for wheel in lock.wheels.packages if wheel.index == index]
+            if not wheels:
+                continue
+            listing = folder / f"{index}.txt"
+            listing.write_text(Layer(index, index, wheels).requirements)
+            url = self.project.site.index_mirror(cell.index_url) if cell.index_url and index == "torch" else None
+            options = ("--python", folder, "--require-hashes", "--no-deps", "--compile-bytecode")
+            done = uv.run(self.project, task, "pip", "install", *options, "-r", listing, index=url)
+            if "matching platform tag" in done.output:
+                raise diagnose(done.output, Outage("This machine's glibc is too old for the wheels. Use an engine."))
+            if done.code:
+                raise diagnose(done.output, BuildFailed("The wheels do not install:"))
+
+    def reuse(self, cell: Cell, handle: str) -> bool:
+        return all((self._folder / handle / name).exists() for name in (COMPLETE, "bin/python"))
+
+    def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
+        folder = self._folder / handle
+        env = {name: value for name, value in os.environ.items() if name not in HOST_ONLY} | job.env
+        env |= {"VIRTUAL_ENV": str(folder), "PATH": f"{folder / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"}
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in job.gpus)
+        (job.folder / "out").mkdir(exist_ok=True)
+        return processes.run([folder / "bin/python", *job.arguments], task.log, env, job.folder)
+
+
+RUNTIME = Venv

@@ -1,0 +1,173 @@
+"""The stages that commands are made of: build, probe, report."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder import files, host, probing
+from builder.building import build_cell, find_build, identity
+from builder.cells import Cell, Target
+from builder.errors import BadInput, CellFailed, Failure, Outage, Refused
+from builder.evidence import gather
+from builder.processes import redact
+from builder.progress import Task, say
+from builder.references import Reference
+from builder.report.table import Table, make_table
+from builder.report.text import for_markdown, printable
+from builder.results import Record, Result, now
+from builder.runtimes import Engine, Runtime
+from builder.session import Session
+
+SHOWN_FAILURES = 10
+
+
+@dataclass(frozen=True)
+class ProbeOptions:
+    only: list[str]
+    target: Target | None
+    force: bool
+
+
+class Pipeline:
+    def __init__(self, session: Session, runtime: Runtime) -> None:
+        self.session = session
+        self.project = session.project
+        self.runtime = runtime
+        self.results: list[Result] = []
+
+    def runnable(self, cells: Sequence[Cell], build_only: bool = False) -> list[Cell]:
+        """The cells that this machine can run. For each of the others, it names what can."""
+        if build_only and isinstance(self.runtime, Engine):
+            return list(cells)  # an engine may build other platforms through emulation
+        able = [cell.name for cell in self.project.matrix.cells if not self.runtime.why_not(cell)]
+        for cell in cells:
+            if reason := self.runtime.why_not(cell):
+                others = f"These cells can run here: {', '.join(able)}." if able else self._other_platform()
+                outage = Outage(f"{reason} Run it on a {cell.platform} machine with an engine. {others}")
+                self.session.fail(self.session.board.task(cell.name), outage)
+        return [cell for cell in cells if cell.name in able]
+
+    def _other_platform(self) -> str:
+        if self.runtime.platform.startswith("linux/"):
+            return f"A block with `platform: {self.runtime.platform}` and a torch version can run here."
+        return "`plan`, `lock`, `render` and `report` work here."
+
+    def build(self, cells: Sequence[Cell], locked: bool, jobs: int) -> dict[str, Record]:
+        def work(cell: Cell, task: Task) -> Record:
+            with self.session.exclusive(cell, task):
+                try:
+                    return build_cell(self.project, cell, self.runtime, self.session.store, task, locked)
+                except (CellFailed, Outage) as failure:
+                    self._record_failure(cell, failure)
+                    raise
+
+        return self.session.each(cells, work, jobs)
+
+    def built(self, cells: Sequence[Cell], named: bool) -> dict[str, Record]:
+        """The cells whose current build is here. One that the user named and is not built is a failure."""
+        records = self.session.store.records()
+        builds = {cell.name: find_build(records, self.runtime, cell, identity(self.project, cell)) for cell in cells}
+        found = {name: record for name, record in builds.items() if record}
+        next_step = f"Run `build --runtime {self.runtime.name}` first."
+        if cells and not found and not named:
+            raise Refused(f"No cell has a current {self.runtime.name} build. {next_step}")
+        for name in (name for name in builds if name not in found):
+            task = self.session.board.task(name)
+            if named:
+                self.session.fail(task, Refused(f"It has no current {self.runtime.name} build. {next_step}"))
+            else:
+                task.note("not built, so not probed")
+        return found
+
+    def probe(self, records: dict[str, Record], options: ProbeOptions) -> None:
+        def work(cell: Cell, task: Task) -> None:
+            record = records[cell.name]
+            digest = record.digests[-1].partition("@")[2] if record.digests else None
+            lock = identity(self.project, cell).lock
+            try:
+                self._probe(probing.Subject(record.handle, record.image, digest, cell, record, lock), options, task)
+            except Outage as outage:
+                self._record_failure(cell, outage)
+                raise
+
+        # One at a time: probes would compete for the GPU, and a busy one looks like a timeout.
+        self.session.each([cell for cell in self.session.cells if cell.name in records], work)
+
+    def probe_image(self, reference: str, options: ProbeOptions) -> None:
+        if not isinstance(self.runtime, Engine):
+            raise BadInput(f"--image needs a container engine, which {self.runtime.name} is not. Drop --runtime.")
+        task = self.session.board.task("image")
+        with self.session.board.shown():
+            found = self.runtime.fetch(self.project.site.registry_mirror(reference), None, task)
+            if found.platform != self.runtime.platform:
+                raise Outage(f"{reference} is for {found.platform}. Probe it on a machine of that platform.")
+            parsed = Reference.parse(reference)
+            digest = parsed.digest or found.digest_in(parsed)
+            cells = {cell.name: cell for cell in self.session.cells}
+            records = [record for record in self.session.store.records() if record.cell in cells]
+            record = next((one for one in reversed(records) if one.covers(found.image, digest or found.id)), None)
+            if record is None:
+                say(f"{reference} is not a recorded build of any cell, so its result counts for none.")
+                subject = probing.Subject(found.id, found.image, digest)
+            else:
+                current = identity(self.project, cells[record.cell])
+                lock = current.lock if current.inputs == record.inputs else None
+                subject = probing.Subject(found.id, record.image, digest, cells[record.cell], record, lock)
+            self._probe(subject, options, task)
+            task.rest()
+
+    def _probe(self, subject: probing.Subject, options: ProbeOptions, task: Task) -> None:
+        cpu_only = options.target is not None and options.target.gpu is None
+        for gpus in host.device_groups([] if cpu_only else host.devices(), options.target):
+            earlier = [] if options.force else self.session.store.results()
+            if result := probing.earlier_run(earlier, self.runtime, subject, gpus, options.only):
+                task.note(f"unchanged since {result.started:%Y-%m-%d %H:%M} UTC; --force probes it again")
+            else:
+                result = probing.probe(self.runtime, subject, gpus, options.only, task)
+                self.session.store.add_result(result)
+            self.results.append(result)
+            if failure := failure_of(result):
+                self.session.fail(task, failure)
+            else:
+                task.note(f"{sum(probe.status == 'pass' for probe in result.probes)} probes passed")
+
+    def _record_failure(self, cell: Cell, failure: CellFailed | Outage) -> None:
+        current = identity(self.project, cell)
+        result = Result.model_validate(
+            {
+                "started": now(),
+                "cell": cell.name,
+                "outcome": failure.outcome,
+                "message": redact(str(failure)).replace(str(Path.home()) + "/", "~/"),
+                "runtime": self.runtime.name,
+                "scope": probing.scope_of(self.runtime, current.substitutes),
+                "substitutes": current.substitutes,
+                "inputs": current.inputs,
+                "origin": current.origin,
+                "suite": probing.suite_of(cell),
+            }
+        )
+        self.session.store.add_result(result)
+        self.results.append(result)
+
+
+def failure_of(result: Result) -> Failure | None:
+    if result.outcome == "outage":
+        return Outage(result.message)
+    failed = [probe for probe in result.probes if probe.blocking and probe.failed]
+    lines = [printable(f"  {probe.status}: {probe.id} ({probe.device}) {probe.message}") for probe in failed]
+    heading = f"{len(failed)} blocking {'probe' if len(failed) == 1 else 'probes'} failed:"
+    return Failure("\n".join([heading, *lines[:SHOWN_FAILURES]])) if failed else None
+
+
+def tabulate(session: Session, cells: Sequence[Cell]) -> Table:
+    project = session.project
+    return make_table(list(cells), project.matrix.targets, gather(project, list(cells), session.store))
+
+
+def write_report(session: Session, table: Table) -> None:
+    folder = session.project.report
+    files.write(folder / "table.json", json.dumps(table.data(), indent=2) + "\n")
+    files.write(folder / "table.md", for_markdown(table))
+    say(f"The report is in {folder}")

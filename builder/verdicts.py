@@ -1,0 +1,94 @@
+"""One verdict for each cell and target, computed from the evidence."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from builder.cells import Cell, Target
+from builder.evidence import Evidence
+from builder.results import Probe, Result, Scope
+
+SCOPES: tuple[Scope, ...] = ("image", "substitute", "wheels")  # strongest first
+IMPORT_PROBE = "identity/import"
+# These judge the environment and not the device, so they bear on a GPU's column when they ran beside it.
+ENVIRONMENT_FAMILIES = ("identity",)
+FAILED_AS = {"wrong": "gave a wrong answer", "error": "raised an error", "crash": "crashed", "timeout": "timed out"}
+
+
+@dataclass(frozen=True)
+class Reason:
+    id: str
+    text: str
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: Literal["good", "likely", "risky", "bad", "unknown"]
+    evidence: Literal["predicted", "inspected", "measured"]
+    scope: Scope = "image"
+    reasons: list[Reason] = field(default_factory=list)
+
+
+def ran_on(result: Result, target: Target) -> bool:
+    if target.gpu is None:
+        return True
+    gpus, driver = result.environment.gpus, result.environment.driver
+    on_gpu = any(probe.device == "cuda" for probe in result.probes)
+    return on_gpu and bool(gpus) and all(target.is_met_by(gpu.name, gpu.capability or "", driver) for gpu in gpus)
+
+
+def probes_on(result: Result, target: Target) -> list[Probe]:
+    if target.gpu is None:
+        return [probe for probe in result.probes if probe.device == "cpu"]
+    return [probe for probe in result.probes if probe.device == "cuda" or probe.family in ENVIRONMENT_FAMILIES]
+
+
+def judge(cell: Cell, target: Target, evidence: Evidence) -> Verdict:
+    for scope in SCOPES:
+        results = [result for result in evidence.current if result.scope == scope]
+        if verdict := _broken(results) or _measured(results, target):
+            return verdict
+    return Verdict("unknown", "predicted", reasons=[Reason("not-run", f"The suite has not run on {target.hardware}.")])
+
+
+def _failure(probe: Probe) -> Reason:
+    detail = probe.message.strip().partition("\n")[0].rstrip(".")
+    return Reason(probe.id, f"{probe.id} {FAILED_AS[probe.status]}{f': {detail}' if detail else ''}.")
+
+
+def _broken(results: list[Result]) -> Verdict | None:
+    """A cell that does not build or import is bad everywhere."""
+    if not results:
+        return None
+    newest = results[-1]
+    if newest.outcome != "probed":
+        summary = newest.message.partition("\n")[0].rstrip(":.") or f"The outcome was {newest.outcome}"
+        return Verdict("bad", "measured", newest.scope, [Reason(newest.outcome, summary + ".")])
+    same_image = [result for result in results if result.image == newest.image]
+    imports = [probe for result in same_image for probe in result.probes if probe.id == IMPORT_PROBE]
+    if imports and all(probe.failed for probe in imports):
+        return Verdict("bad", "measured", newest.scope, [_failure(imports[-1])])
+    return None
+
+
+def _measured(results: list[Result], target: Target) -> Verdict | None:
+    runs = [result for result in results if result.outcome == "probed" and ran_on(result, target)]
+    if not runs:
+        return None
+    scope = runs[-1].scope
+    runs = [run for run in runs if run.image == runs[-1].image]
+    failures = [probe for run in runs for probe in probes_on(run, target) if probe.blocking and probe.failed]
+    # Retrying does not earn `good`: only an error or a timeout can be the machine's doing.
+    damning = [probe for probe in failures if probe.status in ("wrong", "crash")]
+    if not damning and any(_is_clean(run, target) for run in runs):
+        return Verdict("good", "measured", scope)
+    if failures:
+        return Verdict("bad", "measured", scope, list({probe.id: _failure(probe) for probe in failures}.values()))
+    return None
+
+
+def _is_clean(run: Result, target: Target) -> bool:
+    blocking = [probe for probe in probes_on(run, target) if probe.blocking]
+    device = "cuda" if target.gpu else "cpu"
+    passed = any(probe.status == "pass" and probe.device == device for probe in blocking)
+    return run.selection is None and passed and not any(probe.failed for probe in blocking)

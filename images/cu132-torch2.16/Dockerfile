@@ -1,0 +1,57 @@
+# cu132-torch2.16, rendered by torchmatrix from the matrix and lock.json. Edits here are overwritten.
+# Still unpinned: base.
+
+FROM ghcr.io/astral-sh/uv:0.13.15 AS uv
+
+FROM scratch AS tools
+COPY --from=uv /uv /
+COPY site.sh /
+
+FROM nvidia/cuda:13.2.1-base-ubuntu24.04 AS base
+
+FROM base
+USER root
+
+# Python
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
+    uv python install --no-bin --compile-bytecode 3.11.18 && \
+    uv venv --clear --managed-python --python 3.11.18 /opt/venv
+
+# CUDA libraries
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/cuda.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+
+# cuDNN
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/cudnn.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+
+# NCCL
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/nccl.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+
+# triton
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/triton.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+
+# torch
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/torch.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+
+# Everything else
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+
+ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
+# torch asks for a user name, and a uid with no passwd entry has none
+ENV USERNAME=user
+LABEL org.opencontainers.image.title="cu132-torch2.16" \
+      org.opencontainers.image.base.name="nvidia/cuda:13.2.1-base-ubuntu24.04" \
+      torchmatrix.cell="cu132-torch2.16" \
+      torchmatrix.lock="sha256:fa138658f69aaeceea1d897d398501f927e2aae0f29659af1fed08245126a2db"
