@@ -58,8 +58,9 @@ def lock_cell(
     """Pins what it can and renders it, then raises what it could not."""
     state = working_state(project, cell)
     lock, failures = state.current, []
-    # An out-of-date Python is re-pinned even for a runtime that does not need it, or the lock could not be rewritten.
-    parts = [part for part in ALL_PARTS if part in parts or (part == "python" and part in state.outdated)]
+    if lock.wheels is None or "python" in state.outdated:
+        # Pinning Python takes no network, and makes the Dockerfile whole for whoever has an engine.
+        parts = [part for part in ALL_PARTS if part in (*parts, "python")]
     if upgrade or set(parts) & set(lock.unpinned):
         from builder.lock.pinning import Pinning
 

@@ -9,7 +9,7 @@ import jinja2
 
 from builder import files
 from builder.cells import Cell
-from builder.lock.model import FILE_NAME, Lock, Wheel
+from builder.lock.model import FILE_NAME, Lock, Wheel, wheel_request
 
 TEMPLATES = Path(__file__).parent / "templates"
 # Least often changed first, so that cells share the big layers and a small change rebuilds little.
@@ -119,9 +119,11 @@ def render(cell: Cell, lock: Lock) -> Context:
     lock_text = lock.text(cell)
     grouped = layers(lock.wheels.packages if lock.wheels else [])
     lock_hash = files.sha256(lock_text.encode())
+    # Even a Dockerfile that cannot build yet must change with the matrix, or an old failure would stay evidence.
+    request = files.fingerprint([wheel_request(cell, lock.base), cell.env])[:16]
     texts = {
         FILE_NAME: lock_text,
-        "Dockerfile": _dockerfile().render(cell=cell, lock=lock, lock_hash=lock_hash, layers=grouped),
+        "Dockerfile": _dockerfile().render(cell=cell, lock=lock, lock_hash=lock_hash, request=request, layers=grouped),
         "site.sh": (TEMPLATES / "site.sh").read_text("utf-8"),
         **{f"wheels/{layer.name}.txt": layer.requirements for layer in grouped},
     }

@@ -72,12 +72,12 @@ class Pipeline:
         next_step = f"Run `build --runtime {self.runtime.name}` first."
         if cells and not found and not named:
             raise Refused(f"No cell has a current {self.runtime.name} build. {next_step}")
-        for name in (name for name in builds if name not in found):
-            task = self.session.board.task(name)
-            if named:
-                self.session.fail(task, Refused(f"It has no current {self.runtime.name} build. {next_step}"))
-            else:
-                task.note("not built, so not probed")
+        missing = [name for name in builds if name not in found]
+        if missing and not named:
+            say(f"Not built, so not probed: {', '.join(missing)}")
+        for name in missing if named else ():
+            refusal = Refused(f"It has no current {self.runtime.name} build. {next_step}")
+            self.session.fail(self.session.board.task(name), refusal)
         return found
 
     def probe(self, records: dict[str, Record], options: ProbeOptions) -> None:

@@ -1,5 +1,6 @@
 """One verdict for each cell and target, computed from the evidence."""
 
+import textwrap
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -52,7 +53,7 @@ def judge(cell: Cell, target: Target, evidence: Evidence) -> Verdict:
 
 
 def _failure(probe: Probe) -> Reason:
-    detail = probe.message.strip().partition("\n")[0].rstrip(".")
+    detail = textwrap.shorten(probe.message, 500, placeholder=" [...]").rstrip(".")
     return Reason(probe.id, f"{probe.id} {FAILED_AS[probe.status]}{f': {detail}' if detail else ''}.")
 
 

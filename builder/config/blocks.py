@@ -6,16 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from builder import versions
 from builder.cells import CPU, Base, Cell, Target
 from builder.config import names
 from builder.config.document import Document, Place
 from builder.config.requirements import read_requirements
 from builder.config.schema import Block
-from builder.config.values import PREINSTALLED
+from builder.config.values import PREINSTALLED, requirement_name
 from builder.errors import suggestion
 from builder.facts import releases
 
@@ -54,7 +51,7 @@ class Expansion:
             for name in getattr(self.block, key) or ():
                 if name not in known:
                     self.complain(key, f"unknown {key.removesuffix('s')} {name!r}. {suggestion(name, known)}")
-        if any(canonicalize_name(Requirement(text).name) == "torch" for text in self.block.overrides):
+        if any(requirement_name(text) == "torch" for text in self.block.overrides):
             self.complain("overrides", "torch itself cannot be overridden. Set its version with `torch`.")
 
     def size(self) -> int:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from packaging.requirements import InvalidRequirement
 from packaging.requirements import Requirement as ParsedRequirement
+from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, BeforeValidator
 
 from builder import versions
@@ -47,6 +48,10 @@ def check_requirement(text: str) -> str:
     if parsed.marker and re.search(r"[\\#]|--", str(parsed.marker)):
         raise ValueError(f"{text!r} has a marker that an installer would misread. Simplify the marker.")
     return str(parsed)
+
+
+def requirement_name(requirement: str) -> str:
+    return canonicalize_name(ParsedRequirement(requirement).name)
 
 
 def _one_line(text: str) -> str:

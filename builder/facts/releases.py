@@ -31,6 +31,13 @@ class Release:
         return numbers(self.python[0]) <= numbers(python)[:2] <= numbers(self.python[1])
 
 
+@dataclass(frozen=True)
+class Constraint:
+    requirement: str
+    reason: str
+    install: bool
+
+
 @cache
 def releases() -> dict[str, Release]:
     return {
@@ -43,13 +50,13 @@ def release(torch: str) -> Release | None:
     return releases().get(minor(torch))
 
 
-def forgotten_constraints(torch: str) -> dict[str, str]:
-    """Requirements that this torch has but does not declare, each with its reason."""
-    return {
-        entry["requirement"]: entry["reason"]
+def forgotten_constraints(torch: str) -> list[Constraint]:
+    """What this torch needs but does not declare."""
+    return [
+        Constraint(entry["requirement"], entry["reason"], entry.get("install", False))
         for entry in facts.load("torch")["constraints"]
         if numbers(torch)[:2] <= numbers(entry["until"])
-    }
+    ]
 
 
 def why_no_wheel(torch: str, cuda: str, python: str) -> str | None:

@@ -29,12 +29,17 @@ releases:
   "2.15": {flavours: [cu130, cu132, cu134], others-from: cu130, pypi: cu132, pypi-arm64: cu132, python: ["3.11", "3.15"]}
   "2.16": {flavours: [cu132], others-from: cu130, pypi: cu132, pypi-arm64: cu132, python: ["3.11", "3.15"]}
 
-# What torch needs but its metadata does not say.
+# What torch needs but its metadata does not say. A constraint installs nothing unless it says `install`.
 constraints:
   - requirement: numpy<2
     until: "2.2"
     reason: torch 2.2 and older were compiled against NumPy 1; with NumPy 2, Tensor.numpy() raises
     source: https://github.com/pytorch/pytorch/issues/107302
+  - requirement: packaging
+    install: true
+    until: "2.1"
+    reason: torch 2.1 and older import it to compare torch.__version__
+    source: measured with torch 2.1.0 (torch/torch_version.py)
   - requirement: setuptools<70
     until: "2.1"
     reason: torch.utils.cpp_extension of torch 2.1 and older does not import with setuptools 70 or later

@@ -12,6 +12,7 @@ from typing import Any
 import tomli_w
 
 from builder import uv
+from builder.config.values import requirement_name
 from builder.diagnosis import diagnose
 from builder.errors import ResolveFailed
 from builder.lock.model import Wheel
@@ -85,16 +86,20 @@ def _write_request(folder: Path, request: Request) -> list[str | Path]:
 
     # uv keeps the versions that it finds in its output file, where they still fit.
     preferred = [{"name": name, "version": version} for name, version in request.preferences.items()]
+    for entry in preferred:
+        if request.torch_index and entry["name"] in request.from_torch_index:
+            entry["index"] = request.torch_index
     previous = {"lock-version": "1.0", "created-by": "uv", "packages": preferred}
     (folder / "pylock.toml").write_text(tomli_w.dumps(previous), "utf-8")
 
     (folder / "offered").mkdir()
     offered = {name: _write_placeholder(folder / "offered", name, entry) for name, entry in request.offered.items()}
     forced = [f"{name} @ {offered[name].as_uri()}" for name in request.forced]
+    constraints = [text for text in request.constraints if requirement_name(text) not in request.forced]
     return [
         folder / "pyproject.toml",
         *("--output-file", folder / "pylock.toml", "--generate-hashes", "--refresh"),
-        *("--constraints", listing("constraints.txt", request.constraints)),
+        *("--constraints", listing("constraints.txt", constraints)),
         *("--overrides", listing("overrides.txt", request.overrides + forced)),
         *("--find-links", (folder / "offered").as_uri()),
         *("--python", sys.executable, "--python-version", request.python, "--python-platform", request.platform),
@@ -112,6 +117,7 @@ def _write_placeholder(folder: Path, name: str, placeholder: Placeholder) -> Pat
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(metadata) + "\n")
         wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{stem}.dist-info/RECORD", "")
     return path
 
 

@@ -4,12 +4,11 @@ import re
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from builder import versions
 from builder.cells import Cell
-from builder.config.values import PLATFORMS
+from builder.config.values import PLATFORMS, requirement_name
 from builder.errors import ResolveFailed
 from builder.facts import releases
 from builder.lock.inventory import Inventory
@@ -29,17 +28,21 @@ def pin_wheels(
 ) -> WheelPins:
     torch = base.versions["torch"] if base else cell.torch
     assert torch
-    overridden = set(map(_name, cell.overrides))
-    added = {
-        requirement: reason
-        for requirement, reason in releases.forgotten_constraints(torch).items()
-        if _name(requirement) not in overridden and not (base and _name(requirement) in base.versions)
-    }
+    overridden = set(map(requirement_name, cell.overrides))
+    settled = overridden | set(base.versions if base else ())
+    forgotten = [
+        each for each in releases.forgotten_constraints(torch) if requirement_name(each.requirement) not in settled
+    ]
+    added = {each.requirement: each.reason for each in forgotten}
+    asked = set(map(requirement_name, cell.packages))
+    wanted = [each.requirement for each in forgotten if each.install and not base and each.requirement not in asked]
     ubuntu = re.search(r"ubuntu:?(\d\d\.\d\d)", cell.base.image)
     request = Request(
         python=base.python if base else cell.python or "",
         platform=f"{PLATFORMS[cell.platform]}-manylinux_{UBUNTU_GLIBC.get(ubuntu[1] if ubuntu else '', COMMON_GLIBC)}",
-        requirements=[*cell.packages, *cell.overrides],
+        requirements=[*cell.packages, *cell.overrides, *wanted],
+        # An index that lacks one of these must not fail the cell, so each has a placeholder below any real version.
+        offered=dict.fromkeys(map(requirement_name, wanted), Placeholder("0")),
         constraints=list(added),
         overrides=list(cell.overrides),
         preferences=preferences,
@@ -51,20 +54,20 @@ def pin_wheels(
         notes = [
             f"\n  torchmatrix adds {requirement}: {reason}. `overrides` wins over it."
             for requirement, reason in added.items()
-            if _name(requirement) in str(error)
+            if requirement_name(requirement) in str(error)
         ]
         raise ResolveFailed(str(error) + "".join(notes)) from error
+    for name in found.placeholders if not base else ():
+        task.note(f"the index has no {name}, so it is left out, although {added[name]}")
     installed = {wheel.name for wheel in found.wheels}
     return WheelPins(
         request=request_hash,
-        constraints={requirement: reason for requirement, reason in added.items() if _name(requirement) in installed},
-        preinstalled=found.placeholders,
+        constraints={
+            requirement: reason for requirement, reason in added.items() if requirement_name(requirement) in installed
+        },
+        preinstalled=found.placeholders if base else {},
         packages=found.wheels,
     )
-
-
-def _name(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
 
 
 def _with_torch(project: Project, request: Request, cell: Cell, task: Task) -> Resolution:
@@ -72,7 +75,7 @@ def _with_torch(project: Project, request: Request, cell: Cell, task: Task) -> R
     known = releases.release(cell.torch)
     wanted = cell.torch + (".*" if len(versions.numbers(cell.torch)) == 2 else "")
     series = {"torchvision": known.vision, "torchaudio": known.audio} if known else {}
-    overridden = set(map(_name, cell.overrides))
+    overridden = set(map(requirement_name, cell.overrides))
     matching = [f"{name}=={value}.*" for name, value in series.items() if value and name not in overridden]
     request = replace(
         request,
@@ -102,13 +105,14 @@ def _with_torch(project: Project, request: Request, cell: Cell, task: Task) -> R
 def _route(project: Project, request: Request, routed: frozenset[str], task: Task) -> Resolution:
     """uv routes only direct requirements to an index. Placeholders reveal the indirect ones, which become direct."""
     while True:
-        direct = routed & set(map(_name, request.requirements))
+        direct = routed & set(map(requirement_name, request.requirements))
         unseen = routed - direct
-        offered = dict.fromkeys(unseen, Placeholder("0"))
+        offered = request.offered | dict.fromkeys(unseen, Placeholder("0"))
         found = resolve(project, replace(request, from_torch_index=direct, offered=offered, forced=unseen), task)
-        if not found.placeholders:
+        needed = sorted(unseen & found.placeholders.keys())
+        if not needed:
             return found
-        request = replace(request, requirements=[*request.requirements, *found.placeholders])
+        request = replace(request, requirements=[*request.requirements, *needed])
 
 
 def _other_flavours(found: Resolution, cell: Cell) -> dict[str, str]:
@@ -127,7 +131,7 @@ def _other_flavours(found: Resolution, cell: Cell) -> dict[str, str]:
 
 def _around_base(project: Project, request: Request, base: Inventory, task: Task) -> Resolution:
     """The base's packages count as installed. Its torch, what was built with it and what it constrains must stay."""
-    overridden = set(map(_name, request.overrides))
+    overridden = set(map(requirement_name, request.overrides))
     fixed = ((COMPANIONS | {"torch", "triton", "numpy"} | base.constrained) & base.versions.keys()) - overridden
     offered = {
         name: Placeholder(str(Version(version)), _extra_requirements(base.requires[name]))
@@ -143,10 +147,12 @@ def _around_base(project: Project, request: Request, base: Inventory, task: Task
     try:
         return resolve(project, request, task)
     except ResolveFailed as error:
-        if not re.search(r"(?<![\w-])torch(?![\w-])", str(error)):
+        if not re.search(r"No solution.*(?<![\w-])torch(?![\w-])", str(error), re.DOTALL):
             raise
-        culprits = [text for text in request.requirements[1:] if re.search(rf"\b{_name(text)}\b", str(error))]
-        culprits = [text for text in culprits if _name(text) != "torch"] or culprits
+        culprits = [
+            text for text in request.requirements[1:] if re.search(rf"\b{requirement_name(text)}\b", str(error))
+        ]
+        culprits = [text for text in culprits if requirement_name(text) != "torch"] or culprits
         raise ResolveFailed(
             f"{', '.join(culprits) or 'A package'} would replace the base's torch {base.versions['torch']}. "
             f"Choose a version that accepts it, or give `torch` a version.\n{str(error).partition(chr(10))[2]}"

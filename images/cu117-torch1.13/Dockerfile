@@ -44,4 +44,4 @@ ENV USERNAME=user
 LABEL org.opencontainers.image.title="cu117-torch1.13" \
       org.opencontainers.image.base.name="nvidia/cuda:11.7.1-base-ubuntu22.04" \
       torchmatrix.cell="cu117-torch1.13" \
-      torchmatrix.lock="sha256:b71f271fbcd04eb7242362fc41f00304f2245c5d36e1d9ba0d8c2efeb111833e"
+      torchmatrix.lock="sha256:8d94df9ed8e09d38e4c3336154446a0990e6488031e541a6203af262207f7a71"

@@ -54,4 +54,4 @@ ENV USERNAME=user
 LABEL org.opencontainers.image.title="cu121-torch2.1" \
       org.opencontainers.image.base.name="nvidia/cuda:12.1.1-base-ubuntu22.04" \
       torchmatrix.cell="cu121-torch2.1" \
-      torchmatrix.lock="sha256:30bef4380143fe5f0bf6b457b6137d3d550a4627afbab0998b35cd1528419eed"
+      torchmatrix.lock="sha256:22a64c3267b06a1fd92ab00e03a5f11740e6f8605aa0f56e1513fc5d0af77dd2"

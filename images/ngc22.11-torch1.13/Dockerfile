@@ -42,4 +42,4 @@ ENV USERNAME=user
 LABEL org.opencontainers.image.title="ngc22.11-torch1.13" \
       org.opencontainers.image.base.name="nvcr.io/nvidia/pytorch:22.11-py3" \
       torchmatrix.cell="ngc22.11-torch1.13" \
-      torchmatrix.lock="sha256:2b8de66e3cc2c4b4dbef3199f950a1bff589f805a284048a6f654609f48416ff"
+      torchmatrix.lock="sha256:7f2b3884a411d1243f08ad1597dd1aa07bd4757759694dbd0c7c628adbb14f01"
