@@ -78,6 +78,11 @@ class Document:
             tabbed = [number for number, line in enumerate(lines, 1) if "\t" in line.partition("#")[0]]
             if tabbed:
                 return "\n".join(f"{self.path}:{number}: YAML takes no tabs here. Use spaces." for number in tabbed)
+        for number, line in enumerate(lines, 1):
+            if "\xa0" in line.partition("#")[0]:
+                return f"{self.path}:{number}: holds a no-break space, as pasted from a page. Use a plain space."
+            if line.startswith("```"):
+                return f"{self.path}:{number}: holds a Markdown fence. Remove the lines with backticks."
         number = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "Check the indentation, brackets and quotes"
         if "{{" in "".join(lines[number - 1 : number]):

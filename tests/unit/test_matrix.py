@@ -203,6 +203,8 @@ def test_all_problems_come_at_once_in_file_order(problems):
         ("", "matrix.yaml:1: the file is empty"),
         ("# nothing\n", "matrix.yaml:1: the file is empty"),
         ("version: 1\nbases:\n\ta: b\n", "matrix.yaml:3: YAML takes no tabs"),
+        ("version:\xa01\nbases: {}\n", "matrix.yaml:1: holds a no-break space"),
+        ("```yaml\nversion: 1\n```\n", "matrix.yaml:1: holds a Markdown fence"),
         ("- a\n", "must hold `key: value` pairs"),
         ("version: 2\nnews: 1\n", "upgrade torchmatrix"),
         ("version: 1\n", "there are no cells"),
