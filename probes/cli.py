@@ -40,6 +40,7 @@ def _probe(arguments: argparse.Namespace) -> int:
     request = read_request(arguments.request) if arguments.request else Request()
     output = _writable(arguments.output)
     facts = {**environment.describe(), "tf32_variables": workspace.switch_off_tf32()}
+    workspace.share_the_processor()
 
     steps: list[Step] = []
     try:

@@ -20,6 +20,11 @@ def switch_off_tf32() -> dict[str, str]:
     return found
 
 
+def share_the_processor() -> None:
+    """OpenMP's idle threads spin, which makes probes many times slower beside a build or under a CPU quota."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
 @contextlib.contextmanager
 def scratch_folder(fallback: Path) -> Iterator[None]:
     """Send all that torch writes to one folder, and remove it afterwards."""

@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Callable
 
-from probes import catalog
+from probes import catalog, workspace
 from probes.api import Run
 from probes.execution import execute
 from probes.forkserver import fork_server
@@ -188,6 +188,7 @@ def trial(name: str) -> Finding:
 
 def main(output: str) -> None:
     findings = {}
+    workspace.share_the_processor()
     with fork_server() as server:
         assert server.imported(300).status == "pass"
         for name, (probe, sabotage) in TRIALS.items():
