@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FunctionType, ModuleType
 from typing import Any, Callable, Literal, NoReturn, Sequence, TypeVar
 
@@ -25,6 +25,15 @@ class Probe:
     devices: tuple[str, ...]
     timeout: float
     start: Start
+    advice: str = ""
+    url: str = ""
+
+    def advised(self, finding: Finding) -> Finding:
+        """End a failure's message with what to do and where it was reported. A crash cannot do that for itself."""
+        if not finding.failed:
+            return finding
+        lines = (finding.message, self.advice and f"What to do: {self.advice}", self.url and f"Report: {self.url}")
+        return replace(finding, message="\n".join(filter(None, lines)))
 
 
 def probe(
@@ -34,12 +43,15 @@ def probe(
     devices: Sequence[str] = ("cpu", "cuda"),
     timeout: float = 120,
     start: Start = "warm",
+    advice: str = "",
+    url: str = "",
     **variants: Sequence[Any],
 ) -> Callable[[Function], Function]:
     """Declare one probe for each combination of `variants`, with the id `name[value-value]`.
 
     The function gets a `Run` and one value of each variant; a `dtype` is declared by name and arrives as torch's.
     Its process has torch imported (`warm`), imports it on first use (`cold`), or does without it (`bare`).
+    However it fails, its message ends with `advice` and with `url`, the report of the fault that it looks for.
     """
 
     def declare(function: Function) -> Function:
@@ -47,7 +59,9 @@ def probe(
         for values in itertools.product(*variants.values()):
             suffix = f"[{'-'.join(map(str, values))}]" if values else ""
             arguments = dict(zip(variants, values))
-            declared.append(Probe(name + suffix, function, arguments, blocking, tuple(devices), timeout, start))
+            declared.append(
+                Probe(name + suffix, function, arguments, blocking, tuple(devices), timeout, start, advice, url)
+            )
         return function
 
     return declare

@@ -114,4 +114,4 @@ class _Supervisor:
         launch = self.server.isolated if probe.start == "warm" else isolated
         finding = launch(functools.partial(execute, probe, run), self.timeout or probe.timeout)
         self.environment.update(finding.facts)
-        return finding
+        return probe.advised(finding)

@@ -24,6 +24,9 @@ from probes.outcomes import Finding
 from probes.request import Expected
 from probes.selection import matches
 
+TESTED_ELSEWHERE = ("sweep", "binaries", "extensions", "user")
+"""Families with test files of their own."""
+
 DAMAGE: dict[str, Callable[[Any], Any]] = {
     "zeros": lambda result: result * 0,
     "one NaN": lambda result: result.flatten().index_fill(0, torch.tensor(1), float("nan")).view(result.shape),

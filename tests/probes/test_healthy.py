@@ -13,6 +13,7 @@ import pytest
 from probes.bundle import suite_hash
 from probes.catalog import built_in
 from tests.probes.harness import Finished, Sandbox, linux_only
+from tests.probes.sabotage import TESTED_ELSEWHERE
 
 
 @pytest.fixture(scope="module")
@@ -38,15 +39,19 @@ def healthy(place: Sandbox) -> Finished:
     return place.run(request={"expect": expect})
 
 
+def entries(finished: Finished) -> list[dict]:
+    return [each for each in finished.result["probes"] if each["id"].partition("/")[0] not in TESTED_ELSEWHERE]
+
+
 def test_every_probe_passes(healthy: Finished) -> None:
     allowed = set() if sys.platform == "linux" else {"identity/libraries"}
-    assert [each for each in healthy.result["probes"] if each["status"] != "pass" and each["id"] not in allowed] == []
+    assert [each for each in entries(healthy) if each["status"] != "pass" and each["id"] not in allowed] == []
     assert list(healthy.statuses()) == [probe.id for probe in built_in() if "cpu" in probe.devices]
     assert healthy.code == 0
 
 
 def test_no_tolerance_admits_one_percent(healthy: Finished) -> None:
-    measured = [each for each in healthy.result["probes"] if each["tolerance"] is not None]
+    measured = [each for each in entries(healthy) if each["tolerance"] is not None]
     assert len(measured) > 30
     assert all(each["error"] <= each["tolerance"] for each in measured)
     statistical = ("projection/entries", "projection/norms")

@@ -12,7 +12,7 @@ import pytest
 
 from probes.catalog import built_in
 from tests.probes.harness import ROOT
-from tests.probes.sabotage import TRIALS
+from tests.probes.sabotage import TESTED_ELSEWHERE, TRIALS
 
 
 @pytest.fixture(scope="module")
@@ -33,4 +33,4 @@ def test_sabotage_is_noticed(findings: Any, name: str) -> None:
 
 def test_no_probe_escapes_sabotage() -> None:
     shown_to_fail = {probe.id for probe, sabotage in TRIALS.values() if sabotage.status != "skipped"}
-    assert shown_to_fail == {probe.id for probe in built_in()}
+    assert shown_to_fail == {probe.id for probe in built_in() if probe.id.partition("/")[0] not in TESTED_ELSEWHERE}
