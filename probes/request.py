@@ -1,4 +1,4 @@
-"""What the host tells the suite: what should be installed, and which GPUs it passed in."""
+"""What the host tells the suite: what should be installed, which GPUs it passed in, and the user's own probes."""
 
 from __future__ import annotations
 
@@ -22,6 +22,29 @@ class Expected:
     cuda: str | None = None
     python: str | None = None
     packages: dict[str, str] = field(default_factory=dict)
+    extensions: tuple[str, ...] = ()
+    """The names of the distributions that were compiled against this torch."""
+
+
+@dataclass(frozen=True)
+class UserCommand:
+    name: str
+    command: str | tuple[str, ...]
+    """A line for `sh -c`, or a program and its arguments."""
+    timeout: float = 600
+    blocking: bool = True
+
+
+@dataclass(frozen=True)
+class UserFile:
+    file: str
+    """Relative to the user's folder."""
+
+
+@dataclass(frozen=True)
+class User:
+    folder: Path = Path()
+    probes: tuple[UserCommand | UserFile, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -29,6 +52,7 @@ class Request:
     expect: Expected = field(default_factory=Expected)
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
+    user: User = field(default_factory=User)
 
 
 def read_request(path: Path) -> Request:
@@ -39,25 +63,60 @@ def read_request(path: Path) -> Request:
 
 
 def _parse(document: object) -> Request:
-    request = _fields(document, "the request", expect=dict, gpus=list, driver=str)
-    expect = _fields(request.get("expect", {}), "expect", torch=str, cuda=str, python=str, packages=dict)
-    for name, version in expect.get("packages", {}).items():
-        if not isinstance(version, str):
-            raise ValueError(f"the version of {name} must be a str")
+    request = _fields(document, "the request", expect=dict, gpus=list, driver=str, user=dict)
     gpus = [_fields(gpu, "a GPU", name=str, capability=str) for gpu in request.get("gpus", [])]
     return Request(
-        Expected(**expect),
+        _expected(request.get("expect", {})),
         tuple(Gpu(gpu.get("name", "unknown"), gpu.get("capability")) for gpu in gpus),
         request.get("driver"),
+        _user(request["user"]) if "user" in request else User(),
     )
 
 
-def _fields(value: object, where: str, **types: type) -> dict[str, Any]:
+def _expected(value: object) -> Expected:
+    expect = _fields(value, "expect", torch=str, cuda=str, python=str, packages=dict, extensions=list)
+    for name, version in expect.get("packages", {}).items():
+        if not isinstance(version, str):
+            raise ValueError(f"the version of {name} must be a str")
+    extensions = _texts(expect.pop("extensions", []), "extensions in expect")
+    return Expected(**expect, extensions=tuple(dict.fromkeys(extensions)))
+
+
+def _user(value: object) -> User:
+    user = _fields(value, "user", folder=str, probes=list)
+    if not user.get("folder") or not Path(user["folder"]).is_dir():
+        raise ValueError("folder in user must name a folder that exists")
+    return User(Path(user["folder"]).resolve(), tuple(map(_user_probe, user.get("probes", []))))
+
+
+def _user_probe(value: object) -> UserCommand | UserFile:
+    if isinstance(value, dict) and value.get("file") is not None:
+        return UserFile(**_fields(value, "a probe with a file", file=str))
+    probe = _fields(value, "a user's probe", name=str, command=(str, list), timeout=(int, float), blocking=bool)
+    if not probe.get("name") or not probe.get("command"):
+        raise ValueError("a user's probe needs a name and a command, or a file")
+    if not probe.get("timeout", 1) > 0:
+        raise ValueError(f"the timeout of {probe['name']} must be above 0")
+    if isinstance(probe["command"], list):
+        probe["command"] = _texts(probe["command"], f"the command of {probe['name']}")
+    return UserCommand(**probe)
+
+
+def _texts(items: list[Any], what: str) -> tuple[str, ...]:
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError(f"{what} must be a list of str")
+    return tuple(items)
+
+
+def _fields(value: object, where: str, **types: type | tuple[type, ...]) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f"{where} must be an object")
-    for key, item in value.items():
+    given = {key: item for key, item in value.items() if item is not None}
+    for key, item in given.items():
         if key not in types:
             raise ValueError(f"unknown key {key!r} in {where}; the keys are {', '.join(types)}")
-        if item is not None and not isinstance(item, types[key]):
-            raise ValueError(f"{key} in {where} must be a {types[key].__name__}")
-    return {key: item for key, item in value.items() if item is not None}
+        allowed = types[key]
+        if not isinstance(item, allowed):
+            names = [each.__name__ for each in (allowed if isinstance(allowed, tuple) else (allowed,))]
+            raise ValueError(f"{key} in {where} must be a {' or '.join(names)}")
+    return given
