@@ -5,11 +5,39 @@ from __future__ import annotations
 from typing import Sequence
 
 from probes.api import Probe, declared_in
-from probes.families import ddp, eigh, identity, inverse, projection
+from probes.families import (
+    attention,
+    collectives,
+    convolution,
+    ddp,
+    eigh,
+    fast_jl,
+    fft,
+    identity,
+    inverse,
+    linalg,
+    matmul,
+    projection,
+    threads,
+)
 from probes.outcomes import BadInput
 from probes.selection import matches, nearest
 
-FAMILIES = (identity, projection, inverse, eigh, ddp)
+FAMILIES = (
+    identity,
+    projection,
+    fast_jl,
+    inverse,
+    eigh,
+    linalg,
+    threads,
+    matmul,
+    fft,
+    convolution,
+    attention,
+    ddp,
+    collectives,
+)
 
 
 def built_in() -> list[Probe]:

@@ -1,4 +1,4 @@
-"""Runs a function on two ranks started by torchrun, and brings back what each returned."""
+"""Runs a function on two ranks, started by torchrun or forked, and brings back what each returned."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import signal
 import socket
 import sys
 import tempfile
-from dataclasses import replace
+import traceback
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Callable, NoReturn
 
@@ -20,6 +21,7 @@ from probes.diagnosis import death, telling_part
 from probes.execution import finding_for
 from probes.lazy import torch
 from probes.outcomes import Ended, Finding
+from probes.processes import exit_code
 
 WORLD_SIZE = 2
 _RANK_SCRIPT = "import sys; sys.path.insert(0, {root!a}); from probes.ranks import serve; serve({folder!a})\n"
@@ -27,52 +29,105 @@ _RANK_SCRIPT = "import sys; sys.path.insert(0, {root!a}); from probes.ranks impo
 
 def on_two_ranks(run: Run, function: Callable[..., Any], *arguments: Any) -> list[Any]:
     """Each rank's `function(rank, device, *arguments)`, called inside a process group. Keep tensors on the CPU."""
+    job = _Job(_backend(run), run.device, function, arguments)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "job").write_bytes(pickle.dumps(job))
+        (folder / "rank.py").write_text(_RANK_SCRIPT.format(root=str(IMPORT_ROOT), folder=name))
+        return _answers(folder, _torchrun(folder / "rank.py"))
+
+
+def on_two_forks(run: Run, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """The same without torchrun's imports. Call it first: neither CUDA nor a thread pool survives a fork."""
+    job = _Job(_backend(run), run.device, function, arguments)
+    with tempfile.TemporaryDirectory() as name:
+        return _answers(Path(name), _fork(Path(name), job))
+
+
+def need_distributed(run: Run) -> None:
     if not torch.distributed.is_available():
         run.skip("this torch was built without torch.distributed")
+
+
+def serve(folder: str) -> NoReturn:
+    """Where a rank of torchrun begins."""
+    _live(Path(folder), int(os.environ["RANK"]), lambda: pickle.loads(Path(folder, "job").read_bytes()), "env://")
+
+
+@dataclass(frozen=True)
+class _Job:
+    backend: str
+    device_type: str
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def work(self, rank: int, rendezvous: str) -> Any:
+        device = torch.device(self.device_type)
+        if self.device_type == "cuda":
+            device = torch.device("cuda", rank if self.backend == "nccl" else 0)
+            torch.cuda.set_device(device)
+        loopback = "lo" if sys.platform == "linux" else "lo0"
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        torch.distributed.init_process_group(self.backend, rendezvous, rank=rank, world_size=WORLD_SIZE)
+        answer = self.function(rank, device, *self.arguments)
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
+        return answer
+
+
+def _backend(run: Run) -> str:
+    need_distributed(run)
     if run.device == "cuda" and run.gpu_count < WORLD_SIZE and run.exclusive_gpu:
         run.skip("the only GPU is in exclusive mode, so two ranks cannot share it")
     own_gpus = run.device == "cuda" and run.gpu_count >= WORLD_SIZE
     backend = "nccl" if own_gpus else "gloo"  # NCCL refuses two ranks on one GPU
     run.record(**{f"{run.device}_distributed_backend": backend})
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "job").write_bytes(pickle.dumps((backend, run.device, function, arguments)))
-        (folder / "rank.py").write_text(_RANK_SCRIPT.format(root=str(IMPORT_ROOT), folder=name))
-        return _answers(folder, _torchrun(folder / "rank.py"))
+    return backend
 
 
-def serve(folder: str) -> NoReturn:
+def _live(folder: Path, rank: int, job: Callable[[], _Job], rendezvous: str) -> NoReturn:
     """A rank's whole life."""
-    faulthandler.enable(os.open(Path(folder, f"stack{os.environ['RANK']}"), os.O_WRONLY | os.O_CREAT), False)
+    code = 1
     try:
-        answer = _work(*pickle.loads(Path(folder, "job").read_bytes()))
-    except BaseException as error:
-        answer = finding_for(error)
-    partial = Path(folder, f"answer{os.environ['RANK']}.partial")
-    partial.write_bytes(pickle.dumps(answer))
-    partial.replace(partial.with_suffix(""))
-    os._exit(isinstance(answer, Finding))
+        faulthandler.enable(os.open(folder / f"stack{rank}", os.O_WRONLY | os.O_CREAT), False)
+        try:
+            answer = job().work(rank, rendezvous)
+        except BaseException as error:
+            answer = finding_for(error)
+        partial = folder / f"answer{rank}.partial"
+        partial.write_bytes(pickle.dumps(answer))
+        partial.replace(partial.with_suffix(""))
+        code = isinstance(answer, Finding)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(code)  # a fork must never unwind into the probe
 
 
-def _work(backend: str, device_type: str, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    rank = int(os.environ["RANK"])
-    device = torch.device(device_type)
-    if device_type == "cuda":
-        device = torch.device("cuda", rank if backend == "nccl" else 0)
-        torch.cuda.set_device(device)
-    torch.distributed.init_process_group(backend)
-    answer = function(rank, device, *arguments)
-    torch.distributed.barrier()
-    torch.distributed.destroy_process_group()
-    return answer
+def _fork(folder: Path, job: _Job) -> dict[int, int]:
+    """Returns the ranks' exit codes. Like torchrun, it stops one rank when the other fails."""
+    running = {}
+    for rank in range(WORLD_SIZE):
+        running[rank] = os.fork()
+        if running[rank] == 0:
+            torch.set_num_threads(1)
+            _live(folder, rank, lambda: job, f"file://{folder}/store")
+    codes: dict[int, int] = {}
+    while running:
+        for rank, pid in list(running.items()):
+            if any(codes.values()):
+                os.kill(pid, signal.SIGTERM)
+            code = exit_code(pid, wait=0.01)
+            if code is not None:
+                codes[rank] = code
+                del running[rank]
+    return codes
 
 
 def _torchrun(script: Path) -> dict[int, int]:
     """Call torchrun's entry point, which saves importing torch again. Returns the exit codes of failed ranks."""
     torchrun = importlib.import_module("torch.distributed.run")
     errors = importlib.import_module("torch.distributed.elastic.multiprocessing.errors")
-    loopback = "lo" if sys.platform == "linux" else "lo0"
-    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     for name in [name for name in os.environ if name.startswith(("PET_", "TORCHELASTIC_")) or name == "PYTHON_EXEC"]:
         del os.environ[name]  # a surrounding job's settings would send the ranks to its rendezvous
     # --standalone has a fixed port in old releases and needs the host's name to resolve.
@@ -109,7 +164,7 @@ def _answers(folder: Path, exit_codes: dict[int, int]) -> list[Any]:
         else:
             last_words = telling_part(stack.read_text(errors="replace")) if stack.exists() else ""
             deaths.append((code not in (0, -signal.SIGTERM), death(code, last_words, f"rank {rank}")))
-    # When one rank fails the other follows: it loses its connection, or torchrun stops it. Report the cause.
+    # When one rank fails the other follows: it loses its connection, or is stopped. Report the cause.
     causes = [finding for by_itself, finding in deaths if by_itself]
     causes += [finding for _, finding in sorted(errors, key=lambda error: error[0])]
     causes += [finding for _, finding in deaths]

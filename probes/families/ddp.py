@@ -1,4 +1,4 @@
-"""DistributedDataParallel, started by torchrun."""
+"""DistributedDataParallel on two ranks, against one process in float64."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from typing import Any
 from probes.api import Run, probe
 from probes.lazy import Tensor, torch
 from probes.numerics import epsilon
-from probes.ranks import WORLD_SIZE, on_two_ranks
+from probes.ranks import WORLD_SIZE, on_two_forks, on_two_ranks
 
 STEPS = 2  # DDP rebuilds its buckets after the first
 BATCH, INPUTS, HIDDEN, OUTPUTS = 16, 32, 64, 8
+BRANCHES = 3
+ROUTES = ((0, 1), (1, 0), (0, 0))  # the branch that each rank takes at each step; nobody takes the last
 
 
 def network(seed: int) -> Any:
@@ -46,3 +48,39 @@ def gradients(run: Run) -> None:
             for index, (name, _) in enumerate(model.named_parameters()):
                 what = f"the gradient of {name} on rank {rank} at step {step}"
                 run.close(steps[step][index], alone[step][index], tolerance, what)
+
+
+def branching(seed: int) -> Any:
+    class Branching(torch.nn.ModuleList):  # type: ignore[misc]
+        def forward(self, inputs: Tensor, branch: int) -> Tensor:
+            return self[branch](inputs).square().mean()
+
+    torch.default_generator.manual_seed(seed)
+    return Branching(torch.nn.Linear(INPUTS, OUTPUTS, bias=False) for _ in range(BRANCHES))
+
+
+def branch_gradients(model: Any, loss: Tensor) -> Tensor:
+    """One row for each branch, of zeros if it has no gradient."""
+    model.zero_grad(set_to_none=True)
+    loss.backward()
+    gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in model.parameters()]
+    return torch.stack(gradients).flatten(1).cpu()
+
+
+def one_branching_rank(rank: int, device: Any, inputs: Tensor) -> Tensor:
+    model = torch.nn.parallel.DistributedDataParallel(branching(seed=rank).to(device), find_unused_parameters=True)
+    steps = zip(inputs[:, rank].to(device), ROUTES)
+    return torch.stack([branch_gradients(model, model(x, route[rank])) for x, route in steps])
+
+
+@probe("ddp/unused-parameters", timeout=300)
+def unused_parameters(run: Run) -> None:
+    """A branch that only one rank took still gets its gradient on both, and one that neither took gets none."""
+    inputs = torch.randn(len(ROUTES), WORLD_SIZE, BATCH, INPUTS)
+    ranks = on_two_forks(run, one_branching_rank, inputs)
+    model = branching(seed=0).double()
+    tolerance = 4 * math.sqrt(INPUTS + WORLD_SIZE * BATCH) * epsilon(inputs.dtype)
+    for step, route in enumerate(ROUTES):
+        alone = branch_gradients(model, sum(map(model, inputs[step].double(), route)) / WORLD_SIZE)
+        for rank, steps in enumerate(ranks):
+            run.close(steps[step], alone, tolerance, f"the gradient of each branch on rank {rank} at step {step}")

@@ -2,20 +2,45 @@
 
 from __future__ import annotations
 
+import math
+
 from probes.api import Run, probe
+from probes.capacity import gpu_memory
 from probes.lazy import DType, Tensor, torch
 from probes.numerics import FLOATS, epsilon, exact, geometric, identity, with_eigenvalues
 
 # On CUDA, float32 goes to cuSOLVER's Jacobi solver from size 32 to 512; everything else goes to syevd.
 SIZES = (512, 513)
+IMAGE_SIDE = {"cpu": 8, "cuda": 28}
+SYEVD_REPORT = "https://github.com/pytorch/pytorch/issues/94772"
+SYEVD_ADVICE = "on a GPU, use a torch built for CUDA 12.1 update 1 or later, or decompose such matrices on the CPU"
+
+
+def device_works(run: Run) -> bool:
+    try:
+        return bool(torch.arange(100, device=run.device).sum().item() == 4950)
+    except RuntimeError:
+        return False
+
+
+def decompose(run: Run, matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """When syevd fails it can take the CUDA context with it, and then catching the error is no way out."""
+    try:
+        values, vectors = (each.cpu() for each in torch.linalg.eigh(matrix.to(run.device, copy=True)))
+    except RuntimeError as error:
+        if device_works(run):
+            raise
+        raise RuntimeError(f"{error}\nAfter that, this process can no longer use the device") from None
+    run.require(device_works(run), "eigh returned, but after it this process can no longer use the device")
+    run.require(values.shape == (len(matrix),) and vectors.shape == matrix.shape, "the results have the wrong shape")
+    run.require(values.isfinite().all(), "the eigenvalues hold NaN or infinity")
+    run.require((values.diff() >= 0).all(), "the eigenvalues are not in ascending order")
+    return values, vectors
 
 
 def check_eigh(run: Run, matrix: Tensor, known: Tensor | None = None) -> None:
     size = len(matrix)
-    values, vectors = map(exact, torch.linalg.eigh(matrix.to(run.device, copy=True)))
-    run.require(values.shape == (size,) and vectors.shape == matrix.shape, "the results have the wrong shape")
-    run.require(values.isfinite().all(), "the eigenvalues hold NaN or infinity")
-    run.require((values.diff() >= 0).all(), "the eigenvalues are not in ascending order")
+    values, vectors = map(exact, decompose(run, matrix))
     # The solvers are backward stable: errors scale with the largest eigenvalue, whatever the conditioning.
     tolerance = 16 * size * epsilon(matrix.dtype)
     scale = exact(matrix).norm() if known is None else known.abs().max()
@@ -44,9 +69,52 @@ def graded(run: Run, dtype: DType, size: int) -> None:
     check_eigh(run, with_eigenvalues(known).to(dtype), known)
 
 
-@probe("eigh/ill-conditioned", dtype=FLOATS, size=SIZES)
+@probe("eigh/ill-conditioned", advice=SYEVD_ADVICE, url=SYEVD_REPORT, dtype=FLOATS, size=SIZES)
 def ill_conditioned(run: Run, dtype: DType, size: int) -> None:
-    """Crashes syevd before CUDA 12.1 update 1: https://github.com/pytorch/pytorch/issues/94772"""
+    """Crashes syevd before CUDA 12.1 update 1. At size 512, only float64 reaches syevd."""
     matrix = torch.ones(size, size, dtype=dtype)
     matrix[0, 0], matrix[-1, -1] = 1e-5, 1e5
     check_eigh(run, matrix)
+
+
+def classifier_gradient(side: int) -> Tensor:
+    """Of a linear layer from images to ten classes. As in MNIST, pixels fade to nothing towards the border."""
+    fade = torch.hann_window(side, periodic=False) ** 2
+    images = (torch.rand(512, side, side) * fade * fade[:, None]).flatten(1)
+    surprise = torch.randn(512, 10).softmax(1) - torch.eye(10)[torch.randint(10, (512,))]
+    return (surprise.T @ images / len(images)).flatten()
+
+
+@probe("eigh/rank-one", timeout=300, advice=SYEVD_ADVICE, url=SYEVD_REPORT)
+def rank_one(run: Run) -> None:
+    """On a GPU this is the reported 7840 x 7840, so a few random mixtures stand for all the eigenvectors."""
+    gradient = classifier_gradient(IMAGE_SIDE[run.device])
+    with gpu_memory(run, 2):
+        values, vectors = map(exact, decompose(run, gradient.outer(gradient)))
+    gradient, size = exact(gradient), len(gradient)
+    largest = gradient.square().sum()
+    known = torch.cat([torch.zeros(size - 1), largest[None]])
+    tolerance = 16 * min(size, SIZES[-1]) * epsilon(torch.float32)
+    run.within((values - known).abs().max() / largest, tolerance, "the eigenvalues are g'g and zeros")
+    mixtures = torch.randn(8, size, dtype=torch.float64)
+    run.close(mixtures @ vectors.T @ vectors, mixtures, tolerance, "V'V = I")
+    top = vectors[:, -1]
+    run.close(gradient * gradient.dot(top), values[-1] * top, tolerance, "Av = lambda v for the largest eigenvalue")
+
+
+@probe(
+    "eigh/large-diagonal",
+    advice="use another release of torch (2.5.1 fails, 2.7.1 does not), or decompose in float64",
+    url="https://github.com/pytorch/pytorch/issues/145801",
+)
+def large_diagonal(run: Run) -> None:
+    """LAPACK returns the size of its workspace as a float32, which from here on may round it down."""
+    size = 2900
+    known = torch.arange(1.0, size + 1)
+    with gpu_memory(run, 0.5):
+        values, vectors = decompose(run, known.diag())
+    tolerance = 16 * math.sqrt(size) * epsilon(known.dtype)
+    run.within((values - known).abs().max() / size, tolerance, f"the eigenvalues are 1 to {size}")
+    run.within((vectors.square().sum(0) - 1).abs().max(), tolerance, "the eigenvectors have length 1")
+    residuals = (known[:, None] - values).mul_(vectors).square_().sum(0).sqrt()
+    run.within(residuals.max() / size, tolerance, "Av = lambda v")

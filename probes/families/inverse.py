@@ -5,10 +5,22 @@ from __future__ import annotations
 import math
 
 from probes.api import Run, probe
-from probes.lazy import DType, torch
+from probes.lazy import DType, Tensor, torch
 from probes.numerics import FLOATS, epsilon, exact, geometric, identity, with_singular_values
 
 CONDITION = 10
+MAGMA_REPORT = "https://github.com/pytorch/pytorch/issues/29096"
+OTHER_BACK_END = (
+    "use another build of torch; on a GPU, torch.backends.cuda.preferred_linalg_library('cusolver') avoids MAGMA"
+)
+# Batch and size. CUDA switches among cuSOLVER, cuBLAS and MAGMA after batches of 1, 2, 8 and 16, and near sizes 16,
+# 64, 128 and 512. One dimension of a kernel's grid ends at 65,535.
+BATCHES = ((1, 10), (2, 10), (3, 10), (17, 16), (16, 17), (17, 17), (8, 63), (8, 64), (9, 64), (1000, 4))
+GPU_BATCHES = ((2, 129), (16, 128), (17, 128), (16, 129), (2, 511), (2, 512), (9, 513), (65535, 2), (65536, 2))
+
+
+def tolerance(matrix: Tensor, condition: float) -> float:
+    return 4 * math.sqrt(matrix.shape[-1]) * condition * epsilon(matrix.dtype)
 
 
 def check_inverse(run: Run, dtype: DType, size: int, *batch: int, condition: float = CONDITION) -> None:
@@ -16,8 +28,17 @@ def check_inverse(run: Run, dtype: DType, size: int, *batch: int, condition: flo
     inverse = torch.linalg.inv(matrix.to(run.device, copy=True))
     what = f"the inverse of {' x '.join(map(str, matrix.shape))}"
     run.require(inverse.shape == matrix.shape, f"{what} has the shape {list(inverse.shape)}")
-    tolerance = 4 * math.sqrt(size) * condition * epsilon(dtype)
-    run.close(exact(matrix) @ exact(inverse), identity(size).expand_as(matrix), tolerance, f"A times {what}")
+    product = exact(matrix) @ exact(inverse)
+    run.close(product, identity(size).expand_as(matrix), tolerance(matrix, condition), f"A times {what}")
+
+
+@probe("inverse/read-back", advice=OTHER_BACK_END, url=MAGMA_REPORT)
+def read_back(run: Run) -> None:
+    """The reported failure surfaced only when the inverse was printed, which runs more kernels on it."""
+    matrix = with_singular_values(geometric(10, CONDITION)).float()
+    inverse = torch.inverse(matrix.to(run.device, copy=True))
+    str(inverse)
+    run.close(exact(matrix) @ exact(inverse), identity(10), tolerance(matrix, CONDITION), "A times its inverse")
 
 
 @probe("inverse/single", dtype=FLOATS)
@@ -26,10 +47,9 @@ def single(run: Run, dtype: DType) -> None:
         check_inverse(run, dtype, size)
 
 
-@probe("inverse/batched", dtype=FLOATS)
+@probe("inverse/batched", advice=OTHER_BACK_END, url=MAGMA_REPORT, dtype=FLOATS)
 def batched(run: Run, dtype: DType) -> None:
-    """CUDA picks its back end by the batch and the size."""
-    for batch, size in ((1, 10), (2, 10), (3, 10), (8, 64), (9, 64), (17, 33), (1000, 4)):
+    for batch, size in BATCHES + (GPU_BATCHES if run.device == "cuda" else ()):
         check_inverse(run, dtype, size, batch)
 
 
