@@ -19,11 +19,11 @@ def tag(cell: Cell) -> str:
 
 def check_local_base(engine: Engine, cell: Cell, lock: Lock) -> None:
     """BuildKit takes no image id after FROM, so a local base goes by its tag, once the id is known to match."""
-    if lock.base and lock.base.id:
-        found = engine.inspect(lock.base.image)
-        if found is None or found.id != lock.base.id:
+    for pin in (lock.base, lock.build):
+        found = engine.inspect(pin.image) if pin and pin.id else None
+        if pin and pin.id and (found is None or found.id != pin.id):
             state = "is not the image that was locked" if found else "is not in this engine"
-            raise Refused(f"The local base {lock.base.image} {state}. Run `lock --upgrade --cell {cell.name}`.")
+            raise Refused(f"The local base {pin.image} {state}. Run `lock --upgrade --cell {cell.name}`.")
 
 
 def build_options(project: Project, cell: Cell, lock: Lock, scratch: Path, task: Task) -> list[str]:
@@ -34,8 +34,9 @@ def build_options(project: Project, cell: Cell, lock: Lock, scratch: Path, task:
     contexts: dict[str, str | Path] = {"uv": uv.binary_folder(project, task, lock.uv, cell.platform)}
     if site.python_folder and lock.python and lock.python.source == "folder":
         contexts["python"] = folder_python(site.python_folder, cell.python or "")
-    if lock.base and lock.base.digest and (mirror := site.registry_mirror(lock.base.reference)) != lock.base.reference:
-        contexts["base"] = f"docker-image://{mirror}"
+    for stage, pin in (("base", lock.base), ("toolkit", lock.build)):
+        if pin and pin.digest and (mirror := site.registry_mirror(pin.reference)) != pin.reference:
+            contexts[stage] = f"docker-image://{mirror}"
     return [
         *(f"--tag={tag(cell)}", f"--platform={cell.platform}"),
         *([] if site.network == "default" else [f"--network={site.network}"]),

@@ -26,7 +26,7 @@ def site_script(site: Site, cell: Cell) -> str:
     lines = [f"export {name}={shlex.quote(value)}" for name, value in exported.items() if value]
     if logins := _logins([site.default_index, torch_index, site.python_mirror]):
         lines += [f"printf %s {shlex.quote(logins)} > {SCRATCH}/netrc", f"export NETRC={SCRATCH}/netrc"]
-    if cell.apt:
+    if cell.apt or cell.extensions:
         lines += _apt_lines(site)
     return "\n".join(lines) + "\n"
 

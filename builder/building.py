@@ -13,6 +13,7 @@ from builder.project import Project
 from builder.render import Context, render
 from builder.results import Record, Store, now
 from builder.runtimes import Engine, Runtime
+from builder.toolkits import check_toolkit
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,9 @@ def _check_locked(project: Project, cell: Cell, runtime: Runtime) -> None:
     state = committed_state(project, cell)
     check_up_to_date(cell, state)
     substitutes = project.substitutes(cell)
-    replaced = {"base": cell.base.image in substitutes, "python": "python" in substitutes}
-    if missing := [part for part in state.current.unpinned if part in runtime.needs and not replaced.get(part)]:
+    replaced = {"base": cell.base.image, "build": cell.base.build, "python": "python"}
+    needed = [part for part in runtime.needs if replaced.get(part) not in substitutes]
+    if missing := [part for part in state.current.unpinned if part in needed]:
         raise Refused(f"--locked, but these are unpinned: {', '.join(missing)}. Run `lock --cell {cell.name}`.")
 
 
@@ -102,6 +104,8 @@ def build_cell(project: Project, cell: Cell, runtime: Runtime, store: Store, tas
     if record := find_build(store.records(), runtime, cell, current):
         task.note("already built")
         return record
+    if engine and cell.extensions:
+        check_toolkit(project, engine, cell, lock, task)
     task.begin("building the image" if engine else "installing the wheels")
     built = runtime.build(cell, lock, project.context(cell), task)
     record = Record(

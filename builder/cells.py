@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from builder.errors import BadInput, suggestion
 from builder.facts.gpus import Gpu, is_instance
 from builder.versions import numbers
+
+if TYPE_CHECKING:
+    from builder.declarations import Declaration
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,35 @@ CPU = Target("cpu")
 
 
 @dataclass(frozen=True)
+class Extension:
+    """A package to compile: from the default index, or from a folder, whose content is then known already."""
+
+    name: str
+    requirement: str
+    sources: dict[str, bytes] = field(default_factory=dict, repr=False)
+    digest: str | None = None
+    declared: "Declaration | None" = None
+
+
+@dataclass(frozen=True)
+class OwnProbe:
+    name: str | None = None
+    command: str | tuple[str, ...] | None = None
+    file: str | None = None
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Waiver:
+    probe: str
+    reason: str
+    until: date | None = None
+
+    def holds_on(self, day: date) -> bool:
+        return self.until is None or day <= self.until
+
+
+@dataclass(frozen=True)
 class Cell:
     name: str
     base: Base
@@ -50,6 +84,26 @@ class Cell:
     apt: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     targets: tuple[Target, ...] = (CPU,)
+    extensions: tuple[Extension, ...] = ()
+    probes: tuple[OwnProbe, ...] = ()
+    require: tuple[str, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+
+    @property
+    def has_build_image(self) -> bool:
+        return bool(self.extensions) and self.base.build != self.base.image
+
+    @property
+    def adds_packages(self) -> bool:
+        return bool(self.packages or self.overrides or self.extensions)
+
+    @property
+    def capabilities(self) -> list[str]:
+        return sorted({target.gpu.capability for target in self.targets if target.gpu}, key=numbers)
+
+    @property
+    def images(self) -> list[str]:
+        return [self.base.image, self.base.build] if self.has_build_image else [self.base.image]
 
     @property
     def preinstalled(self) -> bool:

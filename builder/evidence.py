@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from builder.blocking import judged
 from builder.building import committed_inputs
 from builder.cells import Cell
-from builder.probing import suite_of
+from builder.own_probes import suite_of
 from builder.project import Project
 from builder.results import Record, Result, Store
 
@@ -52,11 +53,11 @@ def gather(project: Project, cells: list[Cell], store: Store) -> dict[str, Evide
         results[result.cell].append(result)
     for record in store.records():
         records[record.cell].append(record)
-    return {
-        cell.name: current_evidence(
-            results[cell.name], records[cell.name], committed_inputs(project, cell), suite_of(cell)
-        )
-        if results[cell.name] or records[cell.name]
-        else Evidence([], [], [])
-        for cell in cells
-    }
+
+    def of(cell: Cell) -> Evidence:
+        if not (results[cell.name] or records[cell.name]):
+            return Evidence([], [], [])
+        own = [judged(result, cell) for result in results[cell.name]]
+        return current_evidence(own, records[cell.name], committed_inputs(project, cell), suite_of(project.root, cell))
+
+    return {cell.name: of(cell) for cell in cells}

@@ -8,17 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from builder import versions
+from builder import own_probes, versions
+from builder.blocking import judged
 from builder.cells import Cell
 from builder.diagnosis import diagnose, outage_cause, telling_part
 from builder.errors import BadInput, Outage
 from builder.files import fingerprint
 from builder.host import Device
 from builder.lock.model import Lock
+from builder.own_probes import suite_of
 from builder.progress import Task
 from builder.results import Probe, Record, Result, Scope, now
 from builder.runtimes import Engine, Job, Runtime
-from probes.bundle import bundle, suite_hash
+from probes.bundle import bundle
 
 KILLED = (-9, 137)
 CANNOT_START = (1, 126, 127)
@@ -42,10 +44,6 @@ def scope_of(runtime: Runtime, substitutes: dict[str, str]) -> Scope:
     return "substitute" if substitutes else "image"
 
 
-def suite_of(cell: Cell | None) -> str:
-    return suite_hash()
-
-
 def machine_of(gpus: list[Device]) -> str:
     cpuinfo = Path("/proc/cpuinfo")
     cpu = re.findall(r"^(?:model name|flags|Features).*", cpuinfo.read_text() if cpuinfo.exists() else "", re.M)[:2]
@@ -59,10 +57,11 @@ def earlier_run(
     """A result that a new run would only repeat. An error or a timeout may pass, so it is worth another run."""
     record = subject.record
     wanted = (record.cell, record.inputs, record.origin) if record else (None, None, None)
-    same = (runtime.name, subject.image, suite_of(subject.cell), only or None, machine_of(gpus))
+    same = (runtime.name, subject.image, suite_of(runtime.project.root, subject.cell), only or None, machine_of(gpus))
     for result in reversed(results if record or subject.image else []):
         ran = (result.runtime, result.image, result.suite, result.selection, result.machine)
         if result.outcome == "probed" and (result.cell, result.inputs, result.origin) == wanted and ran == same:
+            result = judged(result, subject.cell)
             unsettled = any(probe.blocking and probe.status in ("error", "timeout") for probe in result.probes)
             return None if unsettled else result
     return None
@@ -75,14 +74,15 @@ def _expectations(cell: Cell, lock: Lock | None) -> dict[str, Any]:
         "cuda": versions.toolkit(cell.cuda) if cell.cuda else None,
         "python": cell.python,
         "packages": pinned,
+        "extensions": [extension.name for extension in cell.extensions],
     }
     return {key: value for key, value in expected.items() if value}
 
 
 def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str], task: Task) -> Result:
-    cell, record = subject.cell, subject.record
+    cell, record, root = subject.cell, subject.record, runtime.project.root
     task.begin(f"probing on {gpus[0].name if gpus else 'the CPU'}")
-    request = {
+    request: dict[str, Any] = {
         "expect": _expectations(cell, subject.lock) if cell else {},
         "gpus": [{"name": gpu.name, "capability": gpu.capability} for gpu in gpus],
         "driver": gpus[0].driver if gpus else None,
@@ -91,6 +91,8 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
     with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
         folder = Path(scratch)
         (folder / "suite.pyz").write_bytes(bundle())
+        if cell and cell.probes:
+            request["user"] = own_probes.hand_over(root, cell.probes, folder)
         (folder / "request.json").write_text(json.dumps(request))
         arguments = ["suite.pyz", "--request=request.json", "--output=out/result.json"]
         job = Job(folder, arguments + [f"--only={glob}" for glob in only], gpus, cell.env if cell else {})
@@ -102,7 +104,7 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
 
     substitutes = record.substitutes if record else {}
     found.environment.base = record.base if record else None
-    return found.model_copy(
+    return judged(found, cell).model_copy(
         update={
             "started": started,
             "cell": record.cell if record else None,
@@ -113,7 +115,7 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
             "origin": record.origin if record else None,
             "image": subject.image,
             "digest": subject.digest,
-            "suite": suite_of(cell),
+            "suite": suite_of(root, cell),
             "selection": only or None,
             "machine": machine_of(gpus),
         }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
-from builder import processes
+from builder import processes, trees
 from builder.cells import CPU, Cell, Matrix
 from builder.config.matrix import load_matrix
 from builder.config.site import Site, load_site
@@ -29,6 +29,7 @@ class Project:
 
     @classmethod
     def load(cls, matrix: Path, site: Path | None, needs_matrix: bool = True) -> "Project":
+        trees.site_files.update([site.resolve()] if site else [])
         loaded = load_matrix(matrix) if needs_matrix or matrix.exists() else Matrix((), (CPU,))
         return cls(matrix.parent.resolve(), loaded, load_site(site), cache_folder())
 
@@ -55,7 +56,7 @@ class Project:
         return self.committed_context(cell)
 
     def substitutes(self, cell: Cell) -> dict[str, str]:
-        found = {image: other for image in (cell.base.image,) if (other := self.site.substitute(image))}
+        found = {image: other for image in cell.images if (other := self.site.substitute(image))}
         if self.site.python_folder and not cell.uses_base_python:
             found["python"] = "the site's folder of Pythons"
         return found

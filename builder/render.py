@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from builder import files
+from builder import files, trees
 from builder.cells import Cell
 from builder.lock.model import FILE_NAME, Lock, Wheel, wheel_request
 
@@ -22,7 +22,7 @@ LAYERS = {
     "companions": "torch's companions",
     "packages": "Everything else",
 }
-GENERATED = ("Dockerfile", "site.sh", "wheels/*.txt")
+GENERATED = ("Dockerfile", "site.sh", "compile.py", "compiler.sh", "wheels/*.txt", "extensions/**/*")
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ class Layer:
     def from_torch_index(self) -> bool:
         return self.wheels[0].index == "torch"
 
-    @property
-    def requirements(self) -> str:
-        return "".join(
-            " \\\n    ".join([f"{wheel.name}=={wheel.version}", *(f"--hash={value}" for value in wheel.hashes)]) + "\n"
-            for wheel in self.wheels
-        )
+
+def requirements(wheels: list[Wheel]) -> str:
+    return "".join(
+        " \\\n    ".join([f"{wheel.name}=={wheel.version}", *(f"--hash={value}" for value in wheel.hashes)]) + "\n"
+        for wheel in wheels
+    )
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Context:
 
     @cached_property
     def inputs(self) -> str:
-        return files.fingerprint({name: files.sha256(content) for name, content in self.files.items()})
+        return trees.digest(self.files)
 
     def drift(self, folder: Path) -> list[str]:
         """The files that are missing, changed or left over in `folder`. Git's line endings are no change."""
@@ -64,6 +64,8 @@ class Context:
     def write(self, folder: Path) -> None:
         for name, content in self.files.items():
             files.write(folder / name, content)
+            if content.startswith(b"#!"):  # an extension's build may run its own scripts
+                (folder / name).chmod(0o755)
         for name in self._leftovers(folder):
             (folder / name).unlink()
 
@@ -125,6 +127,24 @@ def render(cell: Cell, lock: Lock) -> Context:
         FILE_NAME: lock_text,
         "Dockerfile": _dockerfile().render(cell=cell, lock=lock, lock_hash=lock_hash, request=request, layers=grouped),
         "site.sh": (TEMPLATES / "site.sh").read_text("utf-8"),
-        **{f"wheels/{layer.name}.txt": layer.requirements for layer in grouped},
+        **{f"wheels/{layer.name}.txt": requirements(layer.wheels) for layer in grouped},
     }
-    return Context({name: text.encode() for name, text in texts.items()})
+    return Context({name: text.encode() for name, text in texts.items()} | _extension_files(cell, lock))
+
+
+def _extension_files(cell: Cell, lock: Lock) -> dict[str, bytes]:
+    if not (lock.wheels and lock.wheels.extensions):
+        return {}
+    archives = [
+        Wheel(name=one.name, version=one.version, hashes=[one.hash]) for one in lock.wheels.extensions if one.version
+    ]
+    return {
+        **{name: (TEMPLATES / name).read_text("utf-8").encode() for name in ("compile.py", "compiler.sh")},
+        "extensions/build-tools.txt": requirements(lock.wheels.build_tools).encode(),
+        "extensions/archives.txt": requirements(archives).encode(),
+        **{
+            f"extensions/folders/{one.name}/{path}": data
+            for one in cell.extensions
+            for path, data in one.sources.items()
+        },
+    }

@@ -35,6 +35,8 @@ class Probe(Stored):
     device: str = "cpu"
     status: Status
     blocking: bool = True
+    # What `blocking` would be without the matrix's `require` and `waive`, where that differs.
+    by_default: bool | None = Field(default=None, exclude_if=lambda value: value is None)
     error: float | None = None
     tolerance: float | None = None
     seconds: float | None = None

@@ -10,6 +10,7 @@ from builder.building import build_cell, find_build, identity
 from builder.cells import Cell, Target
 from builder.errors import BadInput, CellFailed, Failure, Outage, Refused
 from builder.evidence import gather
+from builder.own_probes import suite_of
 from builder.processes import redact
 from builder.progress import Task, say
 from builder.references import Reference
@@ -145,7 +146,7 @@ class Pipeline:
                 "substitutes": current.substitutes,
                 "inputs": current.inputs,
                 "origin": current.origin,
-                "suite": probing.suite_of(cell),
+                "suite": suite_of(self.project.root, cell),
             }
         )
         self.session.store.add_result(result)

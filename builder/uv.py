@@ -45,7 +45,7 @@ def harmless_settings() -> dict[str, str]:
     return {key: value for key, value in os.environ.items() if key.startswith(HARMLESS_SETTINGS)}
 
 
-def run(project: "Project", task: Task, *arguments: str | Path, index: str | None = None) -> processes.Finished:
+def environment(project: "Project", index: str | None = None) -> dict[str, str]:
     """`index` replaces the default one. It travels in the environment, because it may hold a password."""
     site = project.site
     settings = {
@@ -59,7 +59,11 @@ def run(project: "Project", task: Task, *arguments: str | Path, index: str | Non
         "SSL_CERT_FILE": site.certificates,
     }
     env = {key: value for key, value in os.environ.items() if not key.startswith(FOREIGN_SETTINGS)}
-    env |= harmless_settings() | {key: str(value) for key, value in settings.items() if value}
+    return env | harmless_settings() | {key: str(value) for key, value in settings.items() if value}
+
+
+def run(project: "Project", task: Task, *arguments: str | Path, index: str | None = None) -> processes.Finished:
+    env = environment(project, index)
     project.cache.mkdir(parents=True, exist_ok=True)
     return processes.run([executable(), "--color", "never", *arguments], task.log, env, cwd=project.cache)
 

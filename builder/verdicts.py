@@ -11,7 +11,7 @@ from builder.results import Probe, Result, Scope
 SCOPES: tuple[Scope, ...] = ("image", "substitute", "wheels")  # strongest first
 IMPORT_PROBE = "identity/import"
 # These judge the environment and not the device, so they bear on a GPU's column when they ran beside it.
-ENVIRONMENT_FAMILIES = ("identity",)
+ENVIRONMENT_FAMILIES = ("identity", "extensions")
 FAILED_AS = {"wrong": "gave a wrong answer", "error": "raised an error", "crash": "crashed", "timeout": "timed out"}
 
 
@@ -66,10 +66,12 @@ def _broken(results: list[Result]) -> Verdict | None:
         summary = newest.message.partition("\n")[0].rstrip(":.") or f"The outcome was {newest.outcome}"
         return Verdict("bad", "measured", newest.scope, [Reason(newest.outcome, summary + ".")])
     same_image = [result for result in results if result.image == newest.image]
-    imports = [probe for result in same_image for probe in result.probes if probe.id == IMPORT_PROBE]
-    if imports and all(probe.failed for probe in imports):
-        return Verdict("bad", "measured", newest.scope, [_failure(imports[-1])])
-    return None
+    imports: dict[str, list[Probe]] = {}
+    for probe in (probe for result in same_image for probe in result.probes if probe.status != "skipped"):
+        if probe.id == IMPORT_PROBE or (probe.family == "extensions" and probe.blocking):
+            imports.setdefault(probe.id, []).append(probe)
+    reasons = [_failure(tries[-1]) for tries in imports.values() if all(probe.failed for probe in tries)]
+    return Verdict("bad", "measured", newest.scope, reasons) if reasons else None
 
 
 def _measured(results: list[Result], target: Target) -> Verdict | None:

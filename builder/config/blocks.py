@@ -2,14 +2,17 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from builder import versions
 from builder.cells import CPU, Base, Cell, Target
 from builder.config import names
 from builder.config.document import Document, Place
+from builder.config.own_code import OwnCode
 from builder.config.requirements import read_requirements
 from builder.config.schema import Block
 from builder.config.values import PREINSTALLED, requirement_name
@@ -87,6 +90,7 @@ class Expansion:
             return None
 
     def cell(self, name: str | None, point: Point) -> Cell | None:
+        own_code = self._own_code
         problems = list(self._problems(point))
         for key, problem in problems:
             self.complain(key, problem)
@@ -108,6 +112,7 @@ class Expansion:
             apt=tuple(self.block.apt),
             env=self.block.env,
             targets=tuple(target for key, target in self.targets.items() if target and key in chosen),
+            **own_code,
         )
 
     def _problems(self, point: Point) -> Iterator[tuple[str, str]]:
@@ -126,6 +131,10 @@ class Expansion:
             yield "torch", f"torch {torch} is too old for the probes. Choose 1.13 or later."
         elif not self.block.index_url and (reason := releases.why_no_wheel(torch, cuda, python)):
             yield "torch", reason
+        if self.block.extensions and cuda.startswith("cu") and (entry := self.bases.get(base)):
+            tagged = re.search(r"(?:^|/)cuda:(\d\d)\.\d", entry.build)
+            if tagged and tagged[1] != cuda[2:-1]:
+                yield "extensions", wrong_toolkit(entry.build, tagged[1], cuda)
         if python and versions.numbers(python) < OLDEST_PYTHON:
             yield "python", f"Python {python} is too old for the probes. Choose 3.8 or later."
 
@@ -138,12 +147,29 @@ class Expansion:
         return f"{PYTORCH_INDEX}/{cuda}"
 
     @cached_property
+    def _own_code(self) -> dict[str, Any]:
+        reader, block = OwnCode(self.document), self.block
+        return {
+            "extensions": reader.extensions(self.place_of("extensions"), block.extensions),
+            "probes": reader.probes(self.place_of("probes"), block.probes),
+            "require": reader.required(self.place_of("require"), block.require),
+            "waivers": reader.waivers(self.place_of("waive"), block.waive),
+        }
+
+    @cached_property
     def _packages(self) -> tuple[str, ...]:
         listed = list(self.block.packages)
         if self.block.requirements:
             path = self.document.path.parent / self.block.requirements
             listed += read_requirements(self.document, self.place_of("requirements"), path)
         return tuple(dict.fromkeys(listed))
+
+
+def wrong_toolkit(image: str, toolkit: str, cuda: str) -> str:
+    return (
+        f"{image} has CUDA {toolkit}, which cannot compile extensions for a {cuda} torch. "
+        f"Set the base's `build` to a CUDA {versions.toolkit(cuda)} devel image."
+    )
 
 
 def _satisfies(declared: str | None, wanted: str | None) -> bool:

@@ -32,6 +32,25 @@ class TargetEntry(Section):
         return {"gpu": data} if isinstance(data, str) else data
 
 
+class ProbeEntry(Section):
+    name: values.Name | None = None
+    command: Annotated[str | list[str], NOT_EMPTY] | None = None
+    file: values.Line | None = None
+    timeout: Annotated[float, Field(gt=0, le=86_400)] | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> "ProbeEntry":
+        if self.model_fields_set - {"timeout"} != {"name", "command"} and self.model_fields_set != {"file"}:
+            raise ValueError("a probe is either {name, command}, with an optional `timeout`, or {file}.")
+        return self
+
+
+class WaiverEntry(Section):
+    probe: values.Glob
+    reason: Annotated[str, NOT_EMPTY]
+    until: values.Day | None = None
+
+
 class Axes(Section):
     base: Annotated[list[values.Name], NOT_EMPTY, OneOrMore] | None = None
     cuda: Annotated[list[values.Flavour], NOT_EMPTY, OneOrMore] | None = None
@@ -53,6 +72,10 @@ class Block(Axes):
     env: dict[values.Variable, values.Line] = Field(default_factory=dict)
     platform: values.Platform = "linux/amd64"
     targets: Annotated[list[values.Name], OneOrMore] | None = None
+    extensions: Annotated[list[values.Line], OneOrMore] = Field(default_factory=list)
+    probes: Annotated[list[ProbeEntry], OneOrMore] = Field(default_factory=list)
+    require: Annotated[list[values.Glob], OneOrMore] = Field(default_factory=list)
+    waive: Annotated[list[WaiverEntry], OneOrMore] = Field(default_factory=list)
 
 
 class MatrixFile(Section):

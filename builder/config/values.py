@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import date
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -66,6 +67,13 @@ def _public_url(text: str) -> str:
     return text
 
 
+def _day(value: Any) -> date:
+    try:
+        return date(*map(int, re.split("-", value)))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{value!r} is not a date. Write it like 2027-03-31.") from error
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
@@ -98,6 +106,8 @@ AptPackage = Annotated[
 ]
 Variable = Annotated[str, _text(r"[A-Za-z_]\w*", "a variable name. Use letters, digits and '_'")]
 Line = Annotated[str, AfterValidator(_one_line)]
+Day = Annotated[date, BeforeValidator(_day)]
+Glob = Annotated[str, _text(r"[!-~][ -~]{0,199}", "a glob over probe ids. Write it like eigh or 'sweep/*'")]
 Url = Annotated[
     str,
     _text(r"https?://[\w.:@%~+=/\[\]-]+", "a plain http or https URL. Percent-encode any special character"),

@@ -12,8 +12,8 @@ from builder.errors import BadInput
 from builder.files import fingerprint
 
 FILE_NAME = "lock.json"
-Part = Literal["base", "python", "wheels"]
-ALL_PARTS: tuple[Part, ...] = ("base", "python", "wheels")
+Part = Literal["base", "build", "python", "wheels"]
+ALL_PARTS: tuple[Part, ...] = ("base", "build", "python", "wheels")
 
 # Locks are committed and so can be edited; their values reach Dockerfiles.
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+!-]*$")]
@@ -52,11 +52,21 @@ class Wheel(Pinned):
     hashes: Annotated[list[Digest], Field(min_length=1)]
 
 
+class Source(Pinned):
+    """An extension: the hash of its source archive, or of its folder, which has no version."""
+
+    name: Word
+    version: Word | None = None
+    hash: Digest
+
+
 class WheelPins(Pinned):
     request: str  # a hash of what the matrix asked for
     constraints: dict[str, str] = Field(default_factory=dict)  # added by this tool, with the reasons
     preinstalled: dict[Word, Word] = Field(default_factory=dict)  # what is needed from the base, and kept
     packages: list[Wheel] = Field(default_factory=list)
+    extensions: list[Source] = Field(default_factory=list)
+    build_tools: list[Wheel] = Field(default_factory=list)  # for the extensions; they stay out of the image
 
     @property
     def versions(self) -> dict[str, str]:
@@ -66,15 +76,20 @@ class WheelPins(Pinned):
 class Lock(Pinned):
     uv: Word
     base: ImagePin | None = None
+    build: ImagePin | None = None
+    has_build_image: bool = Field(default=False, exclude=True)
     python: PythonPin | None = None
     wheels: WheelPins | None = None
 
     @property
     def unpinned(self) -> list[Part]:
-        return [part for part in ALL_PARTS if getattr(self, part) is None]
+        parts = (part for part in ALL_PARTS if part != "build" or self.has_build_image)
+        return [part for part in parts if getattr(self, part) is None]
 
     def text(self, cell: Cell) -> str:
-        never = [f"apt: {package}" for package in cell.apt]
+        never = [f"apt: {package}" for package in cell.apt] + (
+            ["apt: the extensions' compiler"] if cell.extensions else []
+        )
         if self.wheels:
             never += [f"build requirements of {wheel.name}" for wheel in self.wheels.packages if wheel.source_only]
         header = {"version": 1, "cell": cell.name, "platform": cell.platform, "unpinned": self.unpinned}
@@ -85,7 +100,8 @@ def wheel_request(cell: Cell, base: ImagePin | None) -> str:
     """Changes whenever the matrix asks for other wheels."""
     asked: list[object] = [cell.torch, cell.cuda, cell.python, cell.index_url, cell.platform, cell.base.image]
     asked += [sorted(cell.packages), sorted(cell.overrides)]
-    if cell.preinstalled and (cell.packages or cell.overrides):
+    asked += [[extension.requirement, extension.digest] for extension in cell.extensions]
+    if cell.preinstalled and cell.adds_packages:
         asked.append(base.identity if base else None)
     return fingerprint(asked)[:16]
 

@@ -8,7 +8,7 @@ from builder.cells import Cell
 from builder.errors import Failure, Outage, ResolveFailed
 from builder.lock.bases import pin_image
 from builder.lock.inventory import take_inventory
-from builder.lock.model import Lock, Part, wheel_request
+from builder.lock.model import ImagePin, Lock, Part, wheel_request
 from builder.lock.pythons import pin_python
 from builder.lock.state import LockState
 from builder.lock.wheels import pin_wheels
@@ -31,11 +31,12 @@ class Pinning:
 
     def pin(self, parts: Sequence[Part]) -> list[Failure]:
         """A part that fails keeps the pin that it had, and does not stop the others."""
+        steps = {"base": self._base, "build": self._build, "python": self._python, "wheels": self._wheels}
         failures = []
         for part in parts:
             if self.upgrade or part in self.lock.unpinned:
                 try:
-                    {"base": self._base, "python": self._python, "wheels": self._wheels}[part]()
+                    steps[part]()
                 except (Outage, ResolveFailed) as failure:
                     failures.append(failure)
         return list(failures)
@@ -43,10 +44,17 @@ class Pinning:
     def _set(self, **pins: object) -> None:
         self.lock = self.lock.model_copy(update=pins)
 
-    def _base(self) -> None:
-        image = self.project.site.substitute(self.cell.base.image) or self.cell.base.image
+    def _image(self, image: str) -> ImagePin:
+        image = self.project.site.substitute(image) or image
         self.task.begin(f"pinning {image}")
-        self._set(base=pin_image(self.project, image, self.find_engine(), self.upgrade))
+        return pin_image(self.project, image, self.find_engine(), self.upgrade)
+
+    def _build(self) -> None:
+        if self.cell.has_build_image:
+            self._set(build=self._image(self.cell.base.build))
+
+    def _base(self) -> None:
+        self._set(base=self._image(self.cell.base.image))
         if self.lock.wheels and self.lock.wheels.request != wheel_request(self.cell, self.lock.base):
             self._set(wheels=None)
 
@@ -59,7 +67,7 @@ class Pinning:
     def _wheels(self) -> None:
         cell, base, inventory = self.cell, self.lock.base, None
         if cell.preinstalled:
-            if not (cell.packages or cell.overrides):
+            if not cell.adds_packages:
                 return
             engine = self.find_engine()
             if base is None or engine is None:
@@ -68,9 +76,8 @@ class Pinning:
             inventory = take_inventory(engine, cell, self.project.site.registry_mirror(base.reference), self.task)
         self.task.begin("resolving wheels")
         previous = self.state.stored.wheels if self.state.stored and not self.upgrade else None
-        kept = {wheel.name: wheel.version for wheel in previous.packages} if previous else {}
         try:
-            wheels = pin_wheels(self.project, cell, wheel_request(cell, base), kept, inventory, self.task)
+            wheels = pin_wheels(self.project, cell, wheel_request(cell, base), previous, inventory, self.task)
         except Outage as outage:
             raise Outage(f"The wheels could not be resolved. {outage}") from outage
         for requirement, reason in wheels.constraints.items():

@@ -54,15 +54,19 @@ class Resolution:
     placeholders: dict[str, str]  # those that something needs, with their versions
 
 
-def resolve(project: Project, request: Request, task: Task) -> Resolution:
+def compile_packages(project: Project, request: Request, task: Task, *options: str) -> list[dict[str, Any]]:
+    """The packages of uv's pylock.toml."""
     with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
         folder = Path(scratch)
-        done = uv.run(project, task, "pip", "compile", "--quiet", *_write_request(folder, request))
+        done = uv.run(project, task, "pip", "compile", "--quiet", *_write_request(folder, request), *options)
         if done.code:
             raise diagnose(done.output, ResolveFailed("The packages do not resolve. Change them as uv explains:"))
-        packages = tomllib.loads((folder / "pylock.toml").read_text("utf-8")).get("packages", [])
+        return list(tomllib.loads((folder / "pylock.toml").read_text("utf-8")).get("packages", []))
+
+
+def resolve(project: Project, request: Request, task: Task) -> Resolution:
     wheels, placeholders = [], {}
-    for package in packages:
+    for package in compile_packages(project, request, task):
         name, offered = package["name"], request.offered.get(package["name"])
         if offered and (name in request.forced or package["version"] == offered.version):
             placeholders[name] = offered.version

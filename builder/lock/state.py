@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from builder import uv, versions
 from builder.cells import Cell
-from builder.lock.model import ALL_PARTS, Lock, Part, PythonPin, WheelPins, read_lock, wheel_request
+from builder.lock.model import ALL_PARTS, ImagePin, Lock, Part, PythonPin, WheelPins, read_lock, wheel_request
 from builder.project import Project
 
 SEED_FILE = ".seed"
@@ -22,7 +22,7 @@ class LockState:
 
 def committed_state(project: Project, cell: Cell) -> LockState:
     stored = read_lock(project.committed_context(cell))
-    return LockState(stored, _still_valid(stored, cell, cell.base.image, from_folder=False))
+    return LockState(stored, _still_valid(stored, cell, {}))
 
 
 def working_state(project: Project, cell: Cell) -> LockState:
@@ -34,29 +34,34 @@ def working_state(project: Project, cell: Cell) -> LockState:
     seed = project.context(cell) / SEED_FILE
     fresh = seed.exists() and seed.read_text() == seed_text(committed)
     stored = (read_lock(project.context(cell)) if fresh else None) or committed.stored
-    image = substitutes.get(cell.base.image, cell.base.image)
-    return LockState(stored, _still_valid(stored, cell, image, from_folder="python" in substitutes))
+    return LockState(stored, _still_valid(stored, cell, substitutes))
 
 
 def seed_text(committed: LockState) -> str:
     return committed.stored.model_dump_json() if committed.stored else ""
 
 
-def _still_valid(stored: Lock | None, cell: Cell, image: str, from_folder: bool) -> Lock:
+def _still_valid(stored: Lock | None, cell: Cell, substitutes: dict[str, str]) -> Lock:
+    def if_of(image: str, pin: ImagePin | None) -> ImagePin | None:
+        return pin if pin and pin.image == substitutes.get(image, image) else None
+
     stored = stored or Lock(uv=uv.version())
-    base = stored.base if stored.base and stored.base.image == image else None
+    base = if_of(cell.base.image, stored.base)
+    build = if_of(cell.base.build, stored.build) if cell.has_build_image else None
 
     python = stored.python
     if cell.uses_base_python:
         python = PythonPin(source="base", version=cell.python)
     elif python and not (
-        python.source == ("folder" if from_folder else "standalone")
+        python.source == ("folder" if "python" in substitutes else "standalone")
         and versions.starts_with(python.version or "", cell.python or "")
     ):
         python = None
 
     request = wheel_request(cell, base)
     wheels = stored.wheels if stored.wheels and stored.wheels.request == request else None
-    if cell.preinstalled and not (cell.packages or cell.overrides):
+    if cell.preinstalled and not cell.adds_packages:
         wheels = WheelPins(request=request)
-    return Lock(uv=stored.uv, base=base, python=python, wheels=wheels)
+    return Lock(
+        uv=stored.uv, base=base, build=build, has_build_image=cell.has_build_image, python=python, wheels=wheels
+    )

@@ -11,6 +11,7 @@ from builder.cells import Cell
 from builder.config.values import PLATFORMS, requirement_name
 from builder.errors import ResolveFailed
 from builder.facts import releases
+from builder.lock import extensions
 from builder.lock.inventory import Inventory
 from builder.lock.model import WheelPins
 from builder.lock.resolver import Placeholder, Request, Resolution, resolve
@@ -24,8 +25,9 @@ COMMON_GLIBC = "2_28"
 
 
 def pin_wheels(
-    project: Project, cell: Cell, request_hash: str, preferences: dict[str, str], base: Inventory | None, task: Task
+    project: Project, cell: Cell, request_hash: str, previous: WheelPins | None, base: Inventory | None, task: Task
 ) -> WheelPins:
+    previous = previous or WheelPins(request=request_hash)
     torch = base.versions["torch"] if base else cell.torch
     assert torch
     overridden = set(map(requirement_name, cell.overrides))
@@ -45,9 +47,11 @@ def pin_wheels(
         offered=dict.fromkeys(map(requirement_name, wanted), Placeholder("0")),
         constraints=list(added),
         overrides=list(cell.overrides),
-        preferences=preferences,
+        preferences={wheel.name: wheel.version for wheel in previous.packages},
         binary_only=COMPANIONS | {"torch", "triton", "numpy"},
     )
+    sources = [extensions.pin_source(project, each, request, previous.extensions, task) for each in cell.extensions]
+    request = extensions.with_their_requirements(request, cell, sources)
     try:
         found = _around_base(project, request, base, task) if base else _with_torch(project, request, cell, task)
     except ResolveFailed as error:
@@ -57,17 +61,24 @@ def pin_wheels(
             if requirement_name(requirement) in str(error)
         ]
         raise ResolveFailed(str(error) + "".join(notes)) from error
-    for name in found.placeholders if not base else ():
+    from_base = {name: version for name, version in found.placeholders.items() if name not in request.forced}
+    for name in from_base if not base else ():
         task.note(f"the index has no {name}, so it is left out, although {added[name]}")
     installed = {wheel.name for wheel in found.wheels}
-    return WheelPins(
+    pins = WheelPins(
         request=request_hash,
         constraints={
             requirement: reason for requirement, reason in added.items() if requirement_name(requirement) in installed
         },
-        preinstalled=found.placeholders if base else {},
+        preinstalled=from_base if base else {},
         packages=found.wheels,
+        extensions=[source for source, _ in sources],
     )
+    if not sources:
+        return pins
+    present = (base.versions if base else {}) | pins.versions
+    tools = extensions.build_tools(project, request, sources, present, previous.build_tools, task)
+    return pins.model_copy(update={"build_tools": tools})
 
 
 def _with_torch(project: Project, request: Request, cell: Cell, task: Task) -> Resolution:
@@ -106,9 +117,10 @@ def _route(project: Project, request: Request, routed: frozenset[str], task: Tas
     """uv routes only direct requirements to an index. Placeholders reveal the indirect ones, which become direct."""
     while True:
         direct = routed & set(map(requirement_name, request.requirements))
-        unseen = routed - direct
+        unseen = routed - direct - request.forced
         offered = request.offered | dict.fromkeys(unseen, Placeholder("0"))
-        found = resolve(project, replace(request, from_torch_index=direct, offered=offered, forced=unseen), task)
+        routing = replace(request, from_torch_index=direct - request.forced, forced=request.forced | unseen)
+        found = resolve(project, replace(routing, offered=offered), task)
         needed = sorted(unseen & found.placeholders.keys())
         if not needed:
             return found
@@ -142,7 +154,7 @@ def _around_base(project: Project, request: Request, base: Inventory, task: Task
         requirements=["torch", *request.requirements],
         constraints=request.constraints + [f"{name}=={offered[name].version}" for name in sorted(fixed)],
         preferences=request.preferences | {name: entry.version for name, entry in offered.items()},
-        offered=offered,
+        offered=offered | {name: request.offered[name] for name in request.forced},
     )
     try:
         return resolve(project, request, task)

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from builder.blocking import describe, today
 from builder.cells import Cell, Target
 from builder.evidence import Evidence
 from builder.results import Probe, Result
@@ -51,7 +52,12 @@ class Table:
     def notes(self) -> list[str]:
         scopes = {verdict.scope for row in self.rows for verdict in row.verdicts.values()}
         scopes |= {run.result.scope for row in self.rows for run in row.runs}
-        return [note for scope, note in SCOPE_NOTES.items() if scope in scopes]
+        waived: dict[str, list[str]] = {}
+        for row in self.rows:
+            for waiver in row.cell.waivers:
+                waived.setdefault(describe(waiver), []).append(row.cell.name)
+        notes = [note for scope, note in SCOPE_NOTES.items() if scope in scopes]
+        return notes + [f"{', '.join(cells)}: {text}" for text, cells in waived.items()]
 
     def verdict_grid(self) -> list[list[str]]:
         grid = [["cell", *(target.name for target in self.targets)]]
@@ -122,6 +128,15 @@ def _row_data(row: Row) -> dict[str, Any]:
         "python": cell.python,
         "platform": cell.platform,
         "targets": {name: asdict(verdict) for name, verdict in row.verdicts.items()},
+        "waivers": [
+            {
+                "probe": one.probe,
+                "reason": one.reason,
+                "until": one.until and str(one.until),
+                "expired": not one.holds_on(today()),
+            }
+            for one in cell.waivers
+        ],
         "runs": [
             {
                 "device": run.device,

@@ -56,7 +56,7 @@ def for_terminal(table: Table) -> str:
             for reason, targets in _reasons(row, ("bad", "risky")).items()
         )
     )
-    sections.append("\n".join(table.notes))
+    sections.append("\n".join(map(printable, table.notes)))
     return "\n\n".join(filter(None, sections))
 
 
@@ -84,7 +84,7 @@ def markdown_grid(grid: list[list[str]]) -> str:
 
 
 def for_markdown(table: Table) -> str:
-    sections = ["# Compatibility", markdown_grid(table.verdict_grid()), *table.notes]
+    sections = ["# Compatibility", markdown_grid(table.verdict_grid()), *map(escape, table.notes)]
     if table.families:
         sections += ["## Probes", markdown_grid(table.family_grid())]
     reasons = [

@@ -46,6 +46,7 @@ class LocalImage:
     repo_digests: list[str]
     platform: str
     size: int
+    env: dict[str, str] = field(default_factory=dict)
 
     def digest_in(self, repository: "Reference") -> str | None:
         pulled = (type(repository).parse(text) for text in self.repo_digests)
@@ -82,7 +83,7 @@ class Runtime(ABC):
 class Engine(Runtime):
     """A runtime of images. Without `--runtime`, the working one with the lowest `rank` is used."""
 
-    needs = ("base", "python", "wheels")
+    needs = ("base", "build", "python", "wheels")
     rank: ClassVar[int]
 
     @abstractmethod

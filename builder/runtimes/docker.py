@@ -76,7 +76,8 @@ class Docker(Engine):
         # The containerd store's id is the manifest's digest, and the classic store's is the config's.
         config = None if self._has_containerd_store else found["Id"]
         platform = f"{found['Os']}/{found['Architecture']}"
-        return LocalImage(found["Id"], config, found.get("RepoDigests") or [], platform, found["Size"])
+        env = dict(line.partition("=")[::2] for line in (found.get("Config") or {}).get("Env") or [])
+        return LocalImage(found["Id"], config, found.get("RepoDigests") or [], platform, found["Size"], env)
 
     @cached_property
     def _has_containerd_store(self) -> bool:

@@ -1,7 +1,9 @@
 """A virtual environment on the host. It tests the wheels, not the base."""
 
 import os
+import re
 import shutil
+import tempfile
 from pathlib import Path
 
 from builder import processes, uv, versions
@@ -13,7 +15,7 @@ from builder.lock.model import Lock
 from builder.lock.pythons import folder_python
 from builder.progress import Task
 from builder.project import Project
-from builder.render import Layer
+from builder.render import requirements
 from builder.runtimes import Built, Job, Runtime
 
 COMPLETE = ".complete"
@@ -32,18 +34,23 @@ class Venv(Runtime):
     def why_not(self, cell: Cell) -> str | None:
         if cell.preinstalled:
             return "Its torch exists only inside its base image, so it needs a container engine."
+        if cell.extensions and not shutil.which(os.environ.get("CXX", "c++")):
+            return "Its extensions need a C++ compiler on this machine, or a container engine."
         return super().why_not(cell)
 
     def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
         assert lock.wheels
         python = self._python(cell, task)
         # Cells that differ only in their base share one environment.
-        handle = fingerprint([str(python), [wheel.model_dump() for wheel in lock.wheels.packages]])[:16]
+        content = lock.wheels.model_dump(include={"packages", "extensions", "build_tools"})
+        handle = fingerprint([str(python), content, [cell.capabilities, cell.env] if cell.extensions else []])[:16]
         folder = self._folder / handle
         with self.project.exclusive(f"env-{handle}", task):
             if not self.reuse(cell, handle):
                 try:
                     self._install(cell, lock, python, folder, task)
+                    if cell.extensions:
+                        self._compile(cell, context, folder, task)
                 except BaseException:
                     shutil.rmtree(folder, ignore_errors=True)
                     raise
@@ -75,7 +82,7 @@ class Venv(Runtime):
             if not wheels:
                 continue
             listing = folder / f"{index}.txt"
-            listing.write_text(Layer(index, index, wheels).requirements)
+            listing.write_text(requirements(wheels))
             url = self.project.site.index_mirror(cell.index_url) if cell.index_url and index == "torch" else None
             options = ("--python", folder, "--require-hashes", "--no-deps", "--compile-bytecode")
             done = uv.run(self.project, task, "pip", "install", *options, "-r", listing, index=url)
@@ -83,6 +90,22 @@ class Venv(Runtime):
                 raise diagnose(done.output, Outage("This machine's glibc is too old for the wheels. Use an engine."))
             if done.code:
                 raise diagnose(done.output, BuildFailed("The wheels do not install:"))
+
+    def _compile(self, cell: Cell, context: Path, folder: Path, task: Task) -> None:
+        """With this machine's compiler and toolkit, in place of the build image's."""
+        env = uv.environment(self.project) | cell.env | {"CELL_VARIABLES": " ".join(cell.env)}
+        env["PATH"] = f"{env.get('PATH', os.defpath)}{os.pathsep}{Path(uv.executable()).parent}"
+        with self.project.exclusive("compile", task), tempfile.TemporaryDirectory(dir=folder) as scratch:
+            sources, wheels = shutil.copytree(context / "extensions", Path(scratch, "sources")), Path(scratch, "wheels")
+            command = [folder / "bin/python", context / "compile.py", sources, wheels, *cell.capabilities]
+            done = processes.run(command, task.log, env)
+            if done.code and re.search(r"CUDA_HOME|detected CUDA version|unsupported GNU|Python\.h: No", done.output):
+                raise diagnose(done.output, Outage("This machine's toolkit cannot compile the extensions. Use an engine."))
+            if not done.code:
+                options = ("--python", folder, "--no-deps", "--no-cache", "--compile-bytecode")
+                done = uv.run(self.project, task, "pip", "install", *options, *wheels.glob("*.whl"))
+        if done.code:
+            raise diagnose(done.output, BuildFailed("The extensions do not compile:"))
 
     def reuse(self, cell: Cell, handle: str) -> bool:
         return all((self._folder / handle / name).exists() for name in (COMPLETE, "bin/python"))

@@ -26,6 +26,7 @@ CACHE = platformdirs.user_cache_path("torchmatrix-tests") / REVISION
 
 DEBIAN = "standin/debian:12"
 CUDA_121 = "standin/cuda:12.1"
+CUDA_121_DEVEL = "standin/cuda:12.1-devel"
 CUDA_118 = "standin/cuda:11.8"
 PYTHON = "standin/python:3.11"
 NGC = "standin/ngc:22.11"
@@ -33,6 +34,7 @@ NGC_TORCH = "1.13.0a0+936e930"
 
 SUBSTITUTES = {
     "nvidia/cuda:12.1.1-base-ubuntu22.04": CUDA_121,
+    "nvidia/cuda:12.1.1-devel-ubuntu22.04": CUDA_121_DEVEL,
     "nvidia/cuda:11.8.0-base-ubuntu22.04": CUDA_118,
     "nvcr.io/nvidia/pytorch:22.11-py3": NGC,
 }
@@ -75,6 +77,13 @@ ENV PIP_CONSTRAINT=/etc/pip/constraint.txt
 WORKDIR /workspace
 """
 
+TOOLKIT_STEPS = """\
+COPY --from=conda . /usr/local/cuda
+RUN cd /usr/local/cuda && rm -rf include lib64 && ln -s targets/x86_64-linux/include include && \\
+    ln -s targets/x86_64-linux/lib lib64
+"""
+TOOLKIT = ("nvcc-tools", "nvcc-dev_linux-64", "nvcc-impl", "cudart-dev", "cccl")
+
 # MKL picks kernels by CPU and falls back on the `def` ones, so the other 600 MB can go.
 MKL_KEPT = ("core", "def", "gnu_thread", "intel_lp64", "vml_def", "vml_cmpt")
 UNUSED = (
@@ -103,6 +112,12 @@ def build():
             _derive(PYTHON, DEBIAN, PYTHON_STEPS)
         if not _present(NGC):
             _derive(NGC, CUDA_118, NGC_STEPS, f"--build-context=conda={_cached('ngc', _make_ngc)}")
+
+
+def build_toolkit():
+    """The stand-in with a real nvcc, which takes a minute more."""
+    if not _present(CUDA_121_DEVEL):
+        _derive(CUDA_121_DEVEL, CUDA_121, TOOLKIT_STEPS, f"--build-context=conda={_cached('toolkit', _make_toolkit)}")
 
 
 def pythons():
@@ -186,6 +201,14 @@ def _make_ngc(folder):
         bytecode.unlink()
 
 
+def _make_toolkit(folder):
+    headers = (f"lib{name}-dev" for name in ("cublas", "cusparse", "cusolver", "curand"))
+    _conda(folder, "/usr/local/cuda", "cuda-version=12.1", *(f"cuda-{name}" for name in TOOLKIT), *headers)
+    for library in list(folder.glob("**/libcu*.so*")):
+        if not library.name.startswith("libcudart"):
+            library.unlink()
+
+
 def _conda(folder, final_place, *specs):
     options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
     _run("micromamba", "create", *options, "--prefix", folder, "--relocate-prefix", final_place, *specs)
@@ -211,10 +234,13 @@ def _remove(path):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.support.standins", description=build.__doc__)
     parser.add_argument("site", type=Path, help="the site file to write")
-    path = parser.parse_args().site
+    parser.add_argument("--toolkit", action="store_true", help=build_toolkit.__doc__)
+    arguments = parser.parse_args()
     try:
         build()
-        path.write_text(yaml.safe_dump(site(), sort_keys=False))
+        if arguments.toolkit:
+            build_toolkit()
+        arguments.site.write_text(yaml.safe_dump(site(), sort_keys=False))
     except (Unavailable, RuntimeError) as error:
         sys.exit(str(error))
 

@@ -1,0 +1,39 @@
+"""Which probes block a cell today: their own default, changed by the matrix's `require` and `waive`."""
+
+from datetime import date
+
+from builder.cells import Cell, Waiver
+from builder.results import Probe, Result, now
+from probes.selection import matches
+
+
+def today() -> date:
+    return now().date()
+
+
+def waiver_for(cell: Cell, probe_id: str) -> Waiver | None:
+    return next((one for one in cell.waivers if matches(one.probe, probe_id) and one.holds_on(today())), None)
+
+
+def is_required(cell: Cell, probe_id: str) -> bool:
+    return any(matches(glob, probe_id) for glob in cell.require)
+
+
+def judged(result: Result, cell: Cell | None) -> Result:
+    """The result with `blocking` as the matrix now has it, whatever it was when the probes ran."""
+    if cell is None or not (cell.require or cell.waivers or any(p.by_default is not None for p in result.probes)):
+        return result
+    return result.model_copy(update={"probes": [_judged(probe, cell) for probe in result.probes]})
+
+
+def _judged(probe: Probe, cell: Cell) -> Probe:
+    usual = probe.blocking if probe.by_default is None else probe.by_default
+    blocking = (usual or is_required(cell, probe.id)) and waiver_for(cell, probe.id) is None
+    return probe.model_copy(update={"blocking": blocking, "by_default": None if blocking == usual else usual})
+
+
+def describe(waiver: Waiver) -> str:
+    reason = " ".join(waiver.reason.split()).rstrip(".")
+    if not waiver.holds_on(today()):
+        return f"The waiver of {waiver.probe} expired on {waiver.until}: {reason}."
+    return f"{waiver.probe} is waived{f' until {waiver.until}' if waiver.until else ''}: {reason}."

@@ -1,0 +1,105 @@
+"""Pins extensions without building them: their sources, what they need to run, and what they need to compile."""
+
+import io
+import re
+import tarfile
+import zipfile
+from dataclasses import replace
+from urllib.parse import unquote, urlsplit
+
+import requests
+
+from builder import processes
+from builder.cells import Cell, Extension
+from builder.config.values import requirement_name
+from builder.declarations import FILES, Declaration, read_declaration
+from builder.errors import Outage, ResolveFailed
+from builder.files import sha256
+from builder.lock.model import Source, Wheel
+from builder.lock.resolver import Placeholder, Request, compile_packages, resolve
+from builder.progress import Task
+from builder.project import Project
+
+BUILD_TOOLS = ("pip", "setuptools", "wheel", "ninja", "packaging")
+# An extension must be compiled against the very ones that it will run with.
+SHARED_ABI = ("torch", "numpy")
+METADATA = re.compile(rf"[^/]+/(?:({'|'.join(map(re.escape, FILES))})|(?:src/)?[^/]+\.egg-info/(requires\.txt))")
+
+Pinned = tuple[Source, Declaration]
+
+
+def pin_source(project: Project, extension: Extension, request: Request, kept: list[Source], task: Task) -> Pinned:
+    if extension.declared:
+        return Source(name=extension.name, hash=f"sha256:{extension.digest}"), extension.declared
+    preferences = {source.name: source.version for source in kept if source.version}
+    alone = Request(request.python, request.platform, [extension.requirement], preferences=preferences)
+    (package,) = compile_packages(project, alone, task, "--no-deps", "--no-binary=:all:")
+    archive = _download(project, package["sdist"]["url"], extension.name)
+    if package["sdist"].get("hashes", {}).get("sha256") not in (None, sha256(archive)):
+        raise ResolveFailed(f"The source of {extension.name} differs from its index's hash. Check the index or mirror.")
+    try:
+        declared = read_declaration(_metadata_files(archive))
+    except (ValueError, tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
+        raise ResolveFailed(f"The source of {extension.name} cannot be used ({error}). Choose another.") from error
+    return Source(name=extension.name, version=package["version"], hash=f"sha256:{sha256(archive)}"), declared
+
+
+def with_their_requirements(request: Request, cell: Cell, sources: list[Pinned]) -> Request:
+    """Each extension takes part as a placeholder, so that a package which needs it does not fetch another copy."""
+    offered = {one.name: Placeholder(one.version or "0", list(declared.requires)) for one, declared in sources}
+    return replace(
+        request,
+        requirements=[*request.requirements, *(extension.requirement for extension in cell.extensions)],
+        offered=request.offered | offered,
+        forced=frozenset(offered),
+    )
+
+
+def build_tools(
+    project: Project, request: Request, sources: list[Pinned], present: dict[str, str], kept: list[Wheel], task: Task
+) -> list[Wheel]:
+    shared = {name: Placeholder(present[name]) for name in SHARED_ABI if name in present}
+    wanted = [*BUILD_TOOLS, *(text for _, declared in sources for text in declared.build_requires)]
+    tools = Request(
+        request.python,
+        request.platform,
+        wanted,
+        constraints=request.constraints,
+        overrides=[text for text in request.overrides if requirement_name(text) in BUILD_TOOLS],
+        preferences={wheel.name: wheel.version for wheel in kept},
+        offered=shared,
+        forced=frozenset(shared),
+    )
+    return resolve(project, tools, task).wheels
+
+
+def _download(project: Project, url: str, name: str) -> bytes:
+    index = urlsplit(project.site.default_index or "")
+    on_index = index.username and index.hostname == urlsplit(url).hostname
+    login = (unquote(index.username or ""), unquote(index.password or "")) if on_index else None
+    for seconds in (1, 3, 0):
+        try:
+            answer = requests.get(
+                url, auth=login, verify=str(project.site.certificates or "") or True, timeout=(10, 60)
+            )
+            answer.raise_for_status()
+            return answer.content
+        except requests.RequestException as error:
+            cause = processes.redact(str(error))
+            processes.pause(seconds)
+    raise Outage(f"The source of {name} cannot be downloaded ({cause}). Check the index, or run again later.")
+
+
+def _metadata_files(archive: bytes) -> dict[str, str]:
+    texts = {}
+    if zipfile.is_zipfile(io.BytesIO(archive)) and archive.startswith(b"PK"):
+        with zipfile.ZipFile(io.BytesIO(archive)) as zipped:
+            for name in zipped.namelist():
+                if match := METADATA.fullmatch(name):
+                    texts[match[1] or match[2]] = zipped.read(name)
+    else:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as packed:
+            for member in packed:
+                if (match := METADATA.fullmatch(member.name)) and member.isfile():
+                    texts[match[1] or match[2]] = (packed.extractfile(member) or io.BytesIO()).read()
+    return {name: data.decode("utf-8-sig", "replace") for name, data in texts.items()}

@@ -1,0 +1,81 @@
+"""The files of a user's folder that belong to it: what a clone would hold, less what this tool writes."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from builder.errors import BadInput
+from builder.files import fingerprint, sha256
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+MAX_BYTES = 200_000_000
+MAX_FILES = 20_000
+LITTER = (".git", ".hg", ".tox", ".nox", "__pycache__", "node_modules", ".DS_Store", ".*_cache", ".*.tmp", "*.egg-info")
+# Beside the matrix file.
+OUTPUTS = ("images", "results", "report", "known-good.json")
+
+site_files: set[Path] = set()
+
+
+@cache
+def listing(root: Path, folder: Path) -> dict[str, Path]:
+    """By their paths from `folder`, which lies in the matrix's folder `root`."""
+    from pathspec import GitIgnoreSpec
+
+    rules = [(root, GitIgnoreSpec.from_lines([*LITTER, *(f"/{name}" for name in OUTPUTS)]))]
+    for parent in reversed(folder.parents):
+        rules += _ignore_rules(parent) if parent.is_relative_to(root) else []
+    found, size = {}, 0
+    for path in _walk(root, folder, rules):
+        found[path.relative_to(folder).as_posix()] = path
+        size += path.stat().st_size
+        if size > MAX_BYTES or len(found) > MAX_FILES:
+            largest = max(found, key=lambda name: found[name].stat().st_size)
+            raise BadInput(
+                f"{folder} goes over the limit of {MAX_BYTES // 10**6} MB or {MAX_FILES:,} files that are copied "
+                f"(the largest is {largest}). List what is not needed in .gitignore."
+            )
+    return found
+
+
+def _is_site_file(path: Path) -> bool:
+    """It may hold a password, so it is never copied."""
+    return path.name in ("site.yaml", "site.yml") or path.resolve() in site_files
+
+
+def digest(contents: dict[str, bytes]) -> str:
+    """Git's line endings are no change."""
+    return fingerprint({name: sha256(data.replace(b"\r\n", b"\n")) for name, data in contents.items()})
+
+
+def _ignore_rules(folder: Path) -> list[tuple[Path, "GitIgnoreSpec"]]:
+    from pathspec import GitIgnoreSpec
+
+    path = folder / ".gitignore"
+    try:
+        return [(folder, GitIgnoreSpec.from_lines(path.read_text("utf-8-sig", "replace").splitlines()))]
+    except FileNotFoundError:
+        return []
+    except ValueError as error:
+        raise BadInput(f"{path} cannot be understood ({error}). Correct that pattern.") from error
+
+
+def _walk(root: Path, folder: Path, rules: list[tuple[Path, "GitIgnoreSpec"]]) -> Iterator[Path]:
+    rules = rules + _ignore_rules(folder)
+    for path in sorted(folder.iterdir()):
+        suffix = "/" if path.is_dir() else ""
+        if any(spec.match_file(path.relative_to(home).as_posix() + suffix) for home, spec in rules):
+            continue
+        if path.is_file() and path.resolve().is_relative_to(root) and not _is_site_file(path):
+            yield path
+        elif path.is_dir() and not path.is_symlink() and not _is_environment_or_cache(path):
+            yield from _walk(root, path, rules)
+
+
+def _is_environment_or_cache(folder: Path) -> bool:
+    marked = any((folder / name).exists() for name in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"))
+    return marked or folder == Path(os.environ.get("TORCHMATRIX_CACHE", "")).resolve()
