@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from probes import user
 from probes.api import Probe, declared_in
 from probes.families import (
     attention,
@@ -11,6 +12,7 @@ from probes.families import (
     convolution,
     ddp,
     eigh,
+    extensions,
     fast_jl,
     fft,
     identity,
@@ -21,7 +23,8 @@ from probes.families import (
     threads,
 )
 from probes.outcomes import BadInput
-from probes.selection import matches, nearest
+from probes.request import Request, UserFile
+from probes.selection import Selection, matches, may_match, nearest
 
 FAMILIES = (
     identity,
@@ -44,15 +47,33 @@ def built_in() -> list[Probe]:
     return [probe for family in FAMILIES for probe in declared_in(family)]
 
 
-def select(probes: Sequence[Probe], globs: Sequence[str] | None) -> list[Probe]:
-    """The probes that `globs` name, and the two that decide whether any other can run."""
-    if globs is None:
-        return list(probes)
+def known(request: Request) -> list[Probe]:
+    """The built-in probes, and one for each extension that `request` names."""
+    return [*built_in(), *extensions.requested(request.expect.extensions)]
+
+
+def check(selection: Selection, request: Request) -> None:
+    """Refuse a glob that matches nothing, as far as that shows without loading the user's files."""
+    has_files = any(isinstance(each, UserFile) for each in request.user.probes)
+    _refuse_unmatched([*known(request), *user.commands_of(request.user)], selection, more_to_come=has_files)
+
+
+def select(probes: Sequence[Probe], selection: Selection) -> list[Probe]:
+    """The probes that `selection` chooses, and the two that decide whether any other can run."""
+    _refuse_unmatched(probes, selection, more_to_come=any(map(user.is_placeholder, probes)))
+    return [
+        probe
+        for probe in probes
+        if selection.chooses(probe.id, probe.blocking)
+        or probe.id in (identity.IMPORT, identity.GPU)
+        or user.is_placeholder(probe)
+    ]
+
+
+def _refuse_unmatched(probes: Sequence[Probe], selection: Selection, more_to_come: bool) -> None:
     ids = [probe.id for probe in probes]
+    globs = [glob for glob in selection.globs if not (more_to_come and may_match(glob, user.FAMILY))]
     unmatched = [glob for glob in globs if not any(matches(glob, probe_id) for probe_id in ids)]
     if unmatched:
         problems = (f"--only {glob!r} matches no probe; did you mean {nearest(glob, ids)!r}?" for glob in unmatched)
         raise BadInput(" ".join(problems))
-    return [
-        probe for probe in probes if any(matches(glob, probe.id) for glob in (*globs, identity.IMPORT, identity.GPU))
-    ]

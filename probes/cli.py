@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import json
 import os
 import signal
 import sys
+import tempfile
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
-from probes import catalog, environment, processes, result, workspace
+from probes import catalog, concurrency, environment, processes, result, workspace
 from probes.outcomes import BadInput
 from probes.request import Request, read_request
+from probes.selection import Selection
 from probes.suite import Step, run_suite
+from probes.summary import summary
 
-PASSED, FAILED, BAD_INPUT, OUTAGE = 0, 1, 2, 3
+_STDOUT, _STDERR = 1, 2
+_CLEAR_LINE = "\r\x1b[K"
 
 
 def main() -> int:
@@ -23,50 +29,70 @@ def main() -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if inherited as ignored, children's exit codes would be lost
     processes.raise_when_stopped()
     try:
-        return _probe(arguments)
+        output = arguments.output and result.writable(arguments.output)
+        report = _probe(arguments, spare_folder=output.parent if output else Path())
+        _deliver(report, output, arguments.format)
+        return result.exit_code(report)
     except BadInput as error:
         _say(str(error))
-        return BAD_INPUT
+        return result.BAD_INPUT
     except OSError as error:
         _say(f"cannot write the result: {error}")
-        return OUTAGE
+        return result.OUTAGE
     except processes.Stopped as stop:
         return 128 + stop.number
 
 
-def _probe(arguments: argparse.Namespace) -> int:
+def _probe(arguments: argparse.Namespace, spare_folder: Path) -> dict[str, Any]:
     started = datetime.now(timezone.utc)
-    probes = catalog.select(catalog.built_in(), arguments.only)
+    selection = Selection(tuple(arguments.only or ()), arguments.blocking)
     request = read_request(arguments.request) if arguments.request else Request()
-    output = _writable(arguments.output)
+    catalog.check(selection, request)
     facts = {**environment.describe(), "tf32_variables": workspace.switch_off_tf32()}
     workspace.share_the_processor()
 
     steps: list[Step] = []
     try:
-        running = run_suite(probes, request, facts, arguments.timeout)
-        with workspace.scratch_folder(fallback=output.parent), contextlib.closing(running):
+        running = run_suite(selection, request, facts, arguments.timeout, arguments.jobs or concurrency.default_jobs())
+        with workspace.scratch_folder(fallback=spare_folder), contextlib.closing(running):
             for step in running:
-                _say(f"[{step.number}/{step.total}] {step.finding.status} {step.probe.id} ({step.device})")
+                _show_progress(step)
                 steps.append(step)
         outage = next((step.finding.message for step in steps if step.finding.outage), "")
     except OSError as error:
         outage = f"cannot start the probes ({error}); check the free disk, memory and process limit"
+    return result.assemble(started, selection.recorded(), facts, steps, outage)
 
-    report = result.assemble(started, arguments.only, facts, steps, outage)
-    result.write(report, output)
-    if outage:
+
+def _deliver(report: dict[str, Any], output: Path | None, form: str) -> None:
+    if form != "none":
+        _write(_STDOUT, (json.dumps([report], indent=2) if form == "json" else summary(report)) + "\n")
+    if output:
+        result.write(report, output)
+    elif form != "json":
+        # A new name each time, since the nodes of a cluster share their folders.
+        folder = os.curdir if os.access(os.curdir, os.W_OK) else tempfile.gettempdir()
+        output = Path(folder, f"torchmatrix-{report['started'][:10]}-{report['id'][:8]}.json")
+        result.write(report, output)
+        _say(f"The result is in {output}")
+    if report["outcome"] == "outage":
         _say(report["message"])
-        return OUTAGE
-    return FAILED if any(step.probe.blocking and step.finding.failed for step in steps) else PASSED
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="probes", description="Check that this Python's torch gives right numbers.")
-    parser.add_argument("--output", required=True, type=Path, metavar="FILE", help="where to write the result JSON")
-    parser.add_argument("--only", action="append", metavar="GLOB", help="run only these probes (repeatable)")
-    parser.add_argument("--request", type=Path, metavar="FILE", help="JSON: the versions and GPUs to expect")
-    parser.add_argument("--timeout", type=seconds, metavar="SECONDS", help="replace every probe's time limit")
+    parser = argparse.ArgumentParser(
+        prog=None if sys.argv[0].endswith(".pyz") else "probes",
+        description="Check that this Python's torch gives right numbers.",
+        epilog="Exit codes: 0 no blocking probe failed, 1 one did, 2 bad input, 3 an outage.",
+    )
+    option = parser.add_argument
+    option("--output", type=Path, metavar="FILE", help="where to write the result JSON (default: a new file here)")
+    option("--format", choices=("text", "json", "none"), default="text", help="what to print (default: text)")
+    option("--only", action="append", metavar="GLOB", help="run only these probes (repeatable)")
+    option("--blocking", action="store_true", help="leave out the advisory probes")
+    option("--jobs", type=count, metavar="N", help="CPU probes to run at once (default: by cores and memory)")
+    option("--request", type=Path, metavar="FILE", help="JSON: what to expect, and your own probes")
+    option("--timeout", type=seconds, metavar="SECONDS", help="replace every probe's time limit")
     return parser
 
 
@@ -76,15 +102,25 @@ def seconds(text: str) -> float:
     return float(text)
 
 
-def _writable(output: Path) -> Path:
-    path = Path(os.path.realpath(output))
-    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise BadInput(f"cannot write {output}: its folder is missing or read-only")
-    if path.exists() and not path.is_file():
-        raise BadInput(f"cannot write {output}: it is not a regular file")
-    return path
+def count(text: str) -> int:
+    if not 0 < int(text) <= 64:
+        raise argparse.ArgumentTypeError("it must be from 1 to 64")
+    return int(text)
+
+
+def _show_progress(step: Step) -> None:
+    line = f"[{step.number}/{step.total}] {step.finding.status} {step.probe.id} ({step.device})"
+    if os.isatty(_STDERR) and os.environ.get("TERM") != "dumb":
+        _write(_STDERR, _CLEAR_LINE + (line[:79] if step.number < step.total else ""))
+    else:
+        _say(line)
 
 
 def _say(line: str) -> None:
-    with contextlib.suppress(OSError):  # a reader that went away must not cost the result
-        os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="replace"))
+    _write(_STDERR, f"{line}\n")
+
+
+def _write(descriptor: int, text: str) -> None:
+    # A reader that went away must not cost the result.
+    with contextlib.suppress(OSError), open(descriptor, "wb", closefd=False) as stream:
+        stream.write(text.encode(errors="replace"))

@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from probes import origin
 from probes.versions import normalised_name
 
 _DOCKER_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -29,6 +30,8 @@ def describe() -> dict[str, Any]:
         "gpus": [],
         "packages": installed_packages(),
         "libraries": [],
+        "torch_file": origin.torch_file(),
+        "warnings": origin.warnings(),
     }
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
 import traceback
-from dataclasses import replace
 from pathlib import Path
 
 from probes.api import Probe, Run
@@ -15,22 +15,30 @@ from probes.outcomes import Ended, Finding, outage
 
 def execute(probe: Probe, run: Run) -> Finding:
     try:
-        arguments = dict(probe.arguments)
-        if isinstance(arguments.get("dtype"), str):
-            arguments["dtype"] = getattr(torch, arguments["dtype"])
-        if probe.start == "warm":
-            torch.default_generator.manual_seed(0)
-        probe.function(run, **arguments)
+        call(probe, run)
         if run.device == "cuda" and probe.start == "warm" and torch.cuda.is_initialized():
             torch.cuda.synchronize()  # a kernel's failure surfaces only at a later call
         finding = run.passed()
     except BaseException as error:
         finding = finding_for(error)
     # Plain JSON only: unpickling a torch object, even its version string, would import torch in the supervisor.
-    return replace(finding, facts=json.loads(json.dumps(run.facts, default=str)))
+    facts = json.loads(json.dumps(run.facts, default=str, skipkeys=True), parse_constant=lambda _: None)
+    return Finding(
+        finding.status, str(finding.message), _plain(finding.error), _plain(finding.tolerance), facts, finding.outage
+    )
 
 
-def finding_for(error: BaseException) -> Finding:
+def call(probe: Probe, run: Run) -> None:
+    arguments = dict(probe.arguments)
+    if isinstance(arguments.get("dtype"), str):
+        arguments["dtype"] = getattr(torch, arguments["dtype"])
+    if probe.start == "warm":
+        torch.default_generator.manual_seed(0)
+    probe.function(run, **arguments)
+
+
+def finding_for(error: BaseException, inside: Path | None = None) -> Finding:
+    """The message names the line that raised, or the last one in the folder `inside` that led there."""
     if isinstance(error, Ended):
         return error.finding
     text = f"{type(error).__name__}: {error}".strip().rstrip(":")
@@ -38,5 +46,10 @@ def finding_for(error: BaseException) -> Finding:
     if trouble:
         return outage(f"{trouble} ({text.splitlines()[0]})")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    frames = [frame for frame in frames if inside in Path(frame.filename).parents] or frames
     place = f" (at {Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
     return Finding("wrong" if isinstance(error, AssertionError) else "error", text + place)
+
+
+def _plain(number: float | None) -> float | None:
+    return float(number) if number is not None and math.isfinite(number) else None

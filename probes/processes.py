@@ -38,11 +38,11 @@ def raise_when_stopped() -> None:
 
 def adopt_orphans() -> None:
     """torchrun gives each rank its own session, so killing a process group is not enough."""
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def stop_with_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def children() -> set[int]:
@@ -82,6 +82,6 @@ def exit_code(pid: int, wait: float = _PATIENCE_SECONDS) -> int | None:
         time.sleep(0.001)
 
 
-def _prctl(option: int, value: int) -> None:
+def prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))

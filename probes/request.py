@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -86,7 +87,12 @@ def _user(value: object) -> User:
     user = _fields(value, "user", folder=str, probes=list)
     if not user.get("folder") or not Path(user["folder"]).is_dir():
         raise ValueError("folder in user must name a folder that exists")
-    return User(Path(user["folder"]).resolve(), tuple(map(_user_probe, user.get("probes", []))))
+    probes = tuple(map(_user_probe, user.get("probes", [])))
+    names = [re.sub("^user/", "", each.name) for each in probes if isinstance(each, UserCommand)]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"two commands are named {name!r}")
+    return User(Path(user["folder"]).resolve(), probes)
 
 
 def _user_probe(value: object) -> UserCommand | UserFile:

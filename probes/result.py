@@ -5,15 +5,21 @@ from __future__ import annotations
 import json
 import os
 import uuid
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
+from probes.api import declared_in
 from probes.bundle import suite_hash
+from probes.families import identity
+from probes.outcomes import BadInput, Finding
 from probes.privacy import scrubber
 from probes.suite import Step
 
+PASSED, FAILED, BAD_INPUT, OUTAGE = 0, 1, 2, 3
 _MESSAGE_LIMIT = 2000
+# A host called `a100` must not change what the GPU is called, so in these only paths and URLs are scrubbed.
+_NAMES_AND_VERSIONS = ("torch", "cuda", "python", "platform", "cpu", "driver", "gpus", "packages", "libraries")
 
 
 def assemble(
@@ -34,7 +40,9 @@ def assemble(
         "digest": None,
         "suite": suite_hash(),
         "selection": selection,
-        "environment": _with_paths_scrubbed(environment, scrub),
+        "environment": {
+            key: _scrubbed(value, scrub, paths_only=key in _NAMES_AND_VERSIONS) for key, value in environment.items()
+        },
         "probes": [
             {
                 "id": step.probe.id,
@@ -51,6 +59,30 @@ def assemble(
     }
 
 
+def never_started(reason: str) -> dict[str, Any]:
+    """The result for a Python that cannot run the suite at all."""
+    finding = Finding("error", f"this Python cannot start the probes:\n{reason}")
+    step = Step(declared_in(identity)[0], "cpu", finding, 0, 1, 1)
+    blank = dict.fromkeys(("torch", "cuda", "python", "platform", "base", "cpu", "driver"))
+    return assemble(datetime.now(timezone.utc), None, {**blank, "gpus": [], "packages": {}}, [step], "")
+
+
+def exit_code(result: dict[str, Any]) -> int:
+    if result["outcome"] == "outage":
+        return OUTAGE
+    failed = any(each["blocking"] and each["status"] not in ("pass", "skipped") for each in result["probes"])
+    return FAILED if failed else PASSED
+
+
+def writable(output: Path) -> Path:
+    path = Path(os.path.realpath(output))
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise BadInput(f"cannot write {output}: its folder is missing or read-only")
+    if path.exists() and not path.is_file():
+        raise BadInput(f"cannot write {output}: it is not a regular file")
+    return path
+
+
 def write(result: dict[str, Any], path: Path) -> None:
     """A reader sees the whole file or none."""
     partial = path.with_name(f".{result['id']}.partial")
@@ -65,13 +97,14 @@ def write(result: dict[str, Any], path: Path) -> None:
             partial.unlink()
 
 
-def _with_paths_scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
-    """Names and versions are left alone: a host called `a100` must not change what the GPU is called."""
+def _scrubbed(value: Any, scrub: Callable[[str], str], paths_only: bool) -> Any:
     if isinstance(value, dict):
-        return {key: _with_paths_scrubbed(item, scrub) for key, item in value.items()}
+        return {key: _scrubbed(item, scrub, paths_only) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_paths_scrubbed(item, scrub) for item in value]
-    return scrub(value) if isinstance(value, str) and (value.startswith("/") or "://" in value) else value
+        return [_scrubbed(item, scrub, paths_only) for item in value]
+    if isinstance(value, str) and (not paths_only or value.startswith("/") or "://" in value):
+        return scrub(value)
+    return value
 
 
 def _shortened(message: str) -> str:

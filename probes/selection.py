@@ -4,7 +4,26 @@ from __future__ import annotations
 
 import difflib
 import re
+from dataclasses import dataclass
 from typing import Iterable
+
+
+@dataclass(frozen=True)
+class Selection:
+    globs: tuple[str, ...] = ()
+    """None at all chooses every probe."""
+    blocking_only: bool = False
+
+    def chooses(self, probe_id: str, blocking: bool) -> bool:
+        named = not self.globs or any(matches(glob, probe_id) for glob in self.globs)
+        return named and (blocking or not self.blocking_only)
+
+    def may_choose(self, family: str) -> bool:
+        return not self.globs or any(may_match(glob, family) for glob in self.globs)
+
+    def recorded(self) -> list[str] | None:
+        """The result's `selection`, which is null only when nothing was left out."""
+        return [*self.globs, *(["--blocking"] if self.blocking_only else [])] or None
 
 
 def matches(glob: str, probe_id: str) -> bool:
@@ -14,6 +33,12 @@ def matches(glob: str, probe_id: str) -> bool:
     """
     pattern = "".join({"*": ".*", "?": "."}.get(character) or re.escape(character) for character in glob)
     return glob in _groups(probe_id) or re.fullmatch(pattern, probe_id) is not None
+
+
+def may_match(glob: str, family: str) -> bool:
+    """Whether `glob` could match some id of a family whose ids are not known yet."""
+    fixed = re.split(r"[*?]", glob)[0]
+    return glob == family or fixed.startswith(f"{family}/") or (fixed != glob and f"{family}/".startswith(fixed))
 
 
 def nearest(glob: str, probe_ids: Iterable[str]) -> str:

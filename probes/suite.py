@@ -1,24 +1,29 @@
-"""The supervisor: decides what runs where. It never imports torch or starts CUDA itself."""
+"""The supervisor: decides what runs where. It never imports torch or a user's file, and never starts CUDA."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import time
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Generator, Iterator, Sequence
 
-from probes import gpu
+from probes import catalog, gpu, user
 from probes.api import Probe, Run
 from probes.diagnosis import import_advice
 from probes.driver import Driver, survey
 from probes.execution import execute
 from probes.families import identity
-from probes.forkserver import ForkServer, fork_server
+from probes.forkserver import ForkServer, Job, fork_server
 from probes.isolation import isolated
 from probes.outcomes import Finding
-from probes.request import Request
+from probes.request import Request, UserFile
+from probes.selection import Selection
 
 _DRIVER_SECONDS = 120
+_AFTER_OUTAGE = Finding("skipped", "an outage ended the run")
+_WITHOUT_TORCH = Finding("skipped", f"torch does not import: see {identity.IMPORT}")
+_WITHOUT_GPU = Finding("skipped", f"torch cannot use the GPU: see {identity.GPU}")
 
 
 @dataclass(frozen=True)
@@ -34,14 +39,14 @@ class Step:
 
 
 def run_suite(
-    probes: Sequence[Probe], request: Request, environment: dict[str, Any], timeout: float | None
+    selection: Selection, request: Request, environment: dict[str, Any], timeout: float | None, jobs: int
 ) -> Generator[Step, None, None]:
-    """Run `probes`, `identity/import` first, and fill in `environment` on the way."""
+    """Run the probes, `identity/import` first, and fill in `environment` on the way. `jobs` never changes the order."""
     driver = _survey_driver(timeout or _DRIVER_SECONDS)
     environment["driver"] = driver.version or request.driver
     environment["gpus"] = [asdict(each) for each in gpu.gpus_of(request, driver)]
-    with fork_server() as server:
-        yield from _Supervisor(server, request, driver, environment, timeout).run(probes)
+    with fork_server(jobs) as server:
+        yield from _Supervisor(server, request, driver, environment, timeout).run(selection)
 
 
 def _survey_driver(timeout: float) -> Driver:
@@ -57,30 +62,62 @@ class _Supervisor:
     driver: Driver
     environment: dict[str, Any]
     timeout: float | None
+    outage: bool = False
+    torch_failed: bool = False
+    gpu_failed: bool = False
 
-    def run(self, probes: Sequence[Probe]) -> Iterator[Step]:
-        first, *others = probes
+    def run(self, selection: Selection) -> Iterator[Step]:
+        known = catalog.known(self.request)
+        first = known[0]
         started = time.monotonic()
         imported = self._import_torch(first)
-        plan = [(probe, device) for device in self._devices() for probe in others if device in probe.devices]
-        yield Step(first, "cpu", imported, time.monotonic() - started, 1, len(plan) + 1)
+        seconds = time.monotonic() - started
+        self.outage, self.torch_failed = imported.outage, imported.failed
 
-        outage, gpu_failed = imported.outage, False
-        for number, (probe, device) in enumerate(plan, start=2):
-            started = time.monotonic()
-            if outage:
-                finding = Finding("skipped", "an outage ended the run")
-            elif imported.failed and probe.start != "bare":
-                finding = Finding("skipped", f"torch does not import: see {identity.IMPORT}")
-            elif device == "cuda" and gpu_failed:
-                finding = Finding("skipped", f"torch cannot use the GPU: see {identity.GPU}")
-            elif probe.id == identity.GPU:
-                finding = self._try_gpu(probe)
-                gpu_failed = finding.failed
+        plan = self._plan(known, selection)
+        yield Step(first, "cpu", imported, seconds, 1, len(plan) + 1)
+        for number, ((probe, device), (finding, seconds)) in enumerate(zip(plan, self._findings(plan)), start=2):
+            yield Step(probe, device, finding, seconds, number, len(plan) + 1)
+
+    def _plan(self, known: Sequence[Probe], selection: Selection) -> list[tuple[Probe, str]]:
+        devices = self._devices()
+        own = user.probes_of(self.request.user, self._list, devices) if selection.may_choose(user.FAMILY) else []
+        _import, *probes = catalog.select([*known, *own], selection)
+        return [(probe, device) for device in devices for probe in probes if device in probe.devices]
+
+    def _list(self, file: UserFile) -> Finding:
+        if self.outage or self.torch_failed:
+            return _AFTER_OUTAGE if self.outage else _WITHOUT_TORCH
+        listing = functools.partial(user.list_file, self.request.user.folder, file.file)
+        return self.server.isolated(listing, self.timeout or user.LOAD_SECONDS)
+
+    def _findings(self, plan: Sequence[tuple[Probe, str]]) -> Iterator[tuple[Finding, float]]:
+        # A GPU is probed by one process at a time, and a user's probe may count on having the machine to itself.
+        for together, entries in itertools.groupby(plan, lambda each: each[1] == "cpu" and not user.owns(each[0])):
+            for batch in [list(entries)] if together else [[entry] for entry in entries]:
+                yield from self._run_batch(batch)
+
+    def _run_batch(self, batch: Sequence[tuple[Probe, str]]) -> Iterator[tuple[Finding, float]]:
+        obstacles = [self._obstacle(probe, device) for probe, device in batch]
+        ran = self.server.each([self._job(*entry) for entry, obstacle in zip(batch, obstacles) if not obstacle])
+        for (probe, _), obstacle in zip(batch, obstacles):
+            if self.outage:
+                finding, seconds = _AFTER_OUTAGE, 0.0
+            elif obstacle:
+                finding, seconds = obstacle, 0.0
             else:
-                finding = self._execute(probe, device)
-            outage = outage or finding.outage
-            yield Step(probe, device, finding, time.monotonic() - started, number, len(plan) + 1)
+                finding, seconds = next(ran)
+                finding = self._concluded(probe, finding)
+            self.outage = self.outage or finding.outage
+            self.gpu_failed = self.gpu_failed or (probe.id == identity.GPU and finding.failed)
+            yield finding, seconds
+
+    def _obstacle(self, probe: Probe, device: str) -> Finding | None:
+        if self.torch_failed and probe.start != "bare":
+            return _WITHOUT_TORCH
+        if device == "cuda" and self.gpu_failed:
+            return _WITHOUT_GPU
+        return gpu.obstacle(self.driver, self.environment["cuda"]) if probe.id == identity.GPU else None
 
     def _devices(self) -> list[str]:
         cpu_by_design = self.request.expect.cuda == "cpu" and self.environment["cuda"] is None
@@ -89,29 +126,22 @@ class _Supervisor:
     def _import_torch(self, probe: Probe) -> Finding:
         finding = self.server.imported(self.timeout or probe.timeout)
         if finding.status == "pass":
-            finding = self._execute(probe, "cpu")
+            # Apart from the import's own finding, since asking a library for its version can crash.
+            listing = replace(probe, function=identity.record_libraries)
+            (finding, _), (libraries, _) = self.server.each([self._job(probe, "cpu"), self._job(listing, "cpu")])
+            self.environment.update({**finding.facts, **libraries.facts})
         if finding.failed:
             return replace(
                 finding, message=f"torch does not import: {import_advice(finding.message)}\n{finding.message}"
             )
-        if finding.status == "pass":
-            # Apart from the import's own finding, since asking a library for its version can crash.
-            self._execute(replace(probe, function=identity.record_libraries), "cpu")
         return finding
 
-    def _try_gpu(self, probe: Probe) -> Finding:
-        torch_cuda = self.environment["cuda"]
-        obstacle = gpu.obstacle(self.driver, torch_cuda)
-        if obstacle:
-            return obstacle
-        finding = self._execute(probe, "cuda")
-        if finding.failed:
-            return gpu.explained(finding, self.driver, torch_cuda, self.environment["architectures"])
-        return finding
-
-    def _execute(self, probe: Probe, device: str) -> Finding:
+    def _job(self, probe: Probe, device: str) -> Job:
         run = Run(device, self.request.expect, len(self.driver.usable), self.driver.exclusive)
-        launch = self.server.isolated if probe.start == "warm" else isolated
-        finding = launch(functools.partial(execute, probe, run), self.timeout or probe.timeout)
+        return Job(functools.partial(execute, probe, run), self.timeout or probe.timeout, probe.start == "warm")
+
+    def _concluded(self, probe: Probe, finding: Finding) -> Finding:
         self.environment.update(finding.facts)
+        if probe.id == identity.GPU and finding.failed:
+            finding = gpu.explained(finding, self.driver, self.environment["cuda"], self.environment["architectures"])
         return probe.advised(finding)

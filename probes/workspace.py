@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import getpass
+import importlib.util
 import os
 import resource
+import sys
 import tempfile
 from pathlib import Path
 from typing import Iterator
+
+from probes.origin import torch_file
 
 _TF32_OFF = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0", "NVIDIA_TF32_OVERRIDE": "0"}
 
@@ -43,5 +47,18 @@ def scratch_folder(fallback: Path) -> Iterator[None]:
             getpass.getuser()
         except (KeyError, OSError):
             os.environ["USER"] = "user"  # parts of torch raise on import when the uid has no name
+        _keep_bytecode_out(f"{path}/bytecode")
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
         yield
+
+
+def _keep_bytecode_out(cache: str) -> None:
+    """Write nothing into the environment. A torch that was installed without bytecode is still compiled only once."""
+    source = torch_file()
+    if source and not os.path.exists(importlib.util.cache_from_source(source)):
+        sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = cache
+        sys.dont_write_bytecode = False
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    else:
+        sys.dont_write_bytecode = True
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"

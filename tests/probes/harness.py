@@ -32,6 +32,15 @@ distributed = Space(is_available=lambda: False)
 randn = lambda *shape: None
 _C = Space(_cuda_getArchFlags=lambda: "sm_50 sm_70 sm_80 sm_90")
 """
+WORKING_GPU = """
+    class Numbers(list):
+        __mul__ = lambda self, factor: Numbers(each * factor for each in self)
+        __add__ = lambda self, term: Numbers(each + term for each in self)
+        sum = lambda self: Space(item=lambda: sum(self))
+    def arange(count, device):
+        assert device == "cuda"
+        return Numbers(range(count))
+"""
 
 
 @dataclass
@@ -39,6 +48,7 @@ class Finished:
     code: int
     stderr: str
     result: Any
+    stdout: str = ""
 
     def probe(self, probe_id: str, device: str = "cpu") -> dict[str, Any]:
         (found,) = [each for each in self.result["probes"] if (each["id"], each["device"]) == (probe_id, device)]
@@ -63,22 +73,31 @@ class Sandbox:
         """Put a module ahead of the installed ones. `sitecustomize` runs in every process."""
         (self.site / f"{name}.py").write_text("\n".join(map(textwrap.dedent, sources)))
 
+    def with_gpu(self, **driver: Any) -> None:
+        """Make the fake driver answer. It needs STUB_TORCH, with WORKING_GPU for `identity/gpu` to pass."""
+        self.module("sitecustomize", Path(__file__).with_name("fake_driver.py").read_text())
+        self.env["FAKE_DRIVER"] = json.dumps(driver)
+        del self.env["CUDA_VISIBLE_DEVICES"]
+
     def start(self, *arguments: str, request: object = None) -> subprocess.Popen[str]:
         command = [sys.executable, str(self.suite), "--output", str(self.output), *arguments]
         if request is not None:
             (self.folder / "request.json").write_text(json.dumps(request))
             command += ["--request", str(self.folder / "request.json")]
-        return subprocess.Popen(command, cwd=self.cwd, env=self.env, stderr=subprocess.PIPE, text=True)
+        return self.launch(*command)
+
+    def launch(self, *command: object) -> subprocess.Popen[str]:
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([str(word) for word in command], cwd=self.cwd, env=self.env, text=True, **pipes)
 
     def finish(self, process: subprocess.Popen[str], timeout: float = 600) -> Finished:
         try:
-            _, stderr = process.communicate(timeout=timeout)
+            stdout, stderr = process.communicate(timeout=timeout)
         finally:
             process.kill()
         assert "Traceback" not in stderr
-        return Finished(
-            process.returncode, stderr, json.loads(self.output.read_text()) if self.output.exists() else None
-        )
+        result = json.loads(self.output.read_text()) if self.output.exists() else None
+        return Finished(process.returncode, stderr, result, stdout)
 
     def run(self, *arguments: str, request: object = None) -> Finished:
         return self.finish(self.start(*arguments, request=request))

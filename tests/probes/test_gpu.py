@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -12,20 +10,11 @@ from probes.driver import Driver
 from probes.gpu import explained, has_kernels, obstacle
 from probes.outcomes import Finding
 from probes.request import Gpu
-from tests.probes.harness import STUB_TORCH, Finished, Sandbox
+from tests.probes.harness import STUB_TORCH, WORKING_GPU, Finished, Sandbox
 
 V100 = {"name": "Tesla V100", "capability": "7.0"}
 PASSED_IN = {"gpus": [V100], "driver": "535.216.01"}
 CPU_BUILD = "version.cuda = None"
-WORKING = """
-    class Numbers(list):
-        __mul__ = lambda self, factor: Numbers(each * factor for each in self)
-        __add__ = lambda self, term: Numbers(each + term for each in self)
-        sum = lambda self: Space(item=lambda: sum(self))
-    def arange(count, device):
-        assert device == "cuda"
-        return Numbers(range(count))
-"""
 
 
 def raising(message: str) -> str:
@@ -33,16 +22,14 @@ def raising(message: str) -> str:
 
 
 def run(
-    sandbox: Sandbox, torch: str = WORKING, request: object = None, visible: str | None = None, **driver: Any
+    sandbox: Sandbox, torch: str = WORKING_GPU, request: object = None, visible: str | None = None, **driver: Any
 ) -> Finished:
-    sandbox.module("sitecustomize", Path(__file__).with_name("fake_driver.py").read_text())
+    sandbox.with_gpu(**driver)
     sandbox.module("torch", STUB_TORCH, torch)
-    sandbox.env["FAKE_DRIVER"] = json.dumps(driver)
-    del sandbox.env["CUDA_VISIBLE_DEVICES"]
     if visible is not None:
         sandbox.env["CUDA_VISIBLE_DEVICES"] = visible
     limit = "2" if "hang" in driver.get("errors", {}).values() else "60"
-    return sandbox.run("--only", "ddp", "--timeout", limit, request=request)
+    return sandbox.run("--only", "ddp/gradients", "--timeout", limit, request=request)
 
 
 def test_a_working_gpu_is_found_and_probed(sandbox: Sandbox) -> None:

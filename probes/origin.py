@@ -1,0 +1,45 @@
+"""Which torch this Python would import, found without importing it, and what is surprising about that."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+import sys
+from importlib.machinery import PathFinder
+from typing import Sequence
+
+
+def torch_file() -> str | None:
+    spec = importlib.util.find_spec("torch")
+    return spec.origin if spec else None
+
+
+def warnings() -> list[str]:
+    """PYTHONPATH is honoured, since clusters' modules supply torch that way, but never silently."""
+    used = torch_file()
+    variable = os.environ.get("PYTHONPATH", "")
+    added = [os.path.abspath(entry) for entry in variable.split(os.pathsep)] if variable else []
+    here = _torch_in([os.curdir])
+    found = []
+    if used and _same(used, _torch_in(added)):
+        own = _torch_in([entry for entry in sys.path[1:] if os.path.abspath(entry) not in added])
+        if not _same(used, own):
+            hidden = f"it hides this Python's own, {own}" if own else "this Python has none of its own"
+            found.append(f"PYTHONPATH supplies the torch that was probed, {used}; {hidden}")
+    elif used and _same(used, here) and any(_same(entry or os.curdir, os.curdir) for entry in sys.path[:1]):
+        found.append(f"the working directory supplies the torch that was probed, {used}")
+    if here and not _same(used, here):
+        found.append(f"{here} in the working directory was not probed, but a Python started here may import it")
+    return found
+
+
+def _torch_in(folders: Sequence[str]) -> str | None:
+    with contextlib.suppress(OSError):  # the working directory may be gone
+        spec = PathFinder.find_spec("torch", [os.path.abspath(folder) for folder in folders])
+        return spec.origin if spec else None
+    return None
+
+
+def _same(first: str | None, second: str | None) -> bool:
+    return bool(first and second and os.path.realpath(first) == os.path.realpath(second))

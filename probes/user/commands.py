@@ -1,0 +1,77 @@
+"""A user's command as a probe."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import select
+import signal
+import subprocess
+from pathlib import Path
+
+from probes.api import Run
+from probes.concurrency import out_of_memory_kills
+from probes.diagnosis import host_trouble, signal_name
+from probes.outcomes import Ended, Finding, outage
+from probes.user.folder import enter
+
+_TAIL_BYTES, _TAIL_LINES, _TAIL_CHARACTERS = 32 * 1024, 20, 1500
+_CANNOT_RUN = {126: "cannot be executed", 127: "was not found"}  # as shells report it
+
+
+def run_command(run: Run, folder: Path, command: str | tuple[str, ...]) -> None:
+    enter(folder)
+    faulthandler.unregister(signal.SIGUSR1)  # at a time limit the command's output tells more than this stack
+    os.environ.update(TORCHMATRIX_DEVICE=run.device, PYTHONUNBUFFERED="1")
+    if run.device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    in_shell = isinstance(command, str)
+    arguments = ("/bin/sh", "-c", command) if isinstance(command, str) else command
+    kills = out_of_memory_kills()
+    try:
+        process = subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    except (FileNotFoundError, NotADirectoryError):
+        advice = "add it to the environment, or write the command as one string to get a shell"
+        raise Ended(Finding("error", f"the program {arguments[0]!r} was not found; {advice}")) from None
+    except PermissionError:
+        raise Ended(Finding("error", f"{arguments[0]!r} cannot be executed; run it with sh or python")) from None
+    output = _follow(process)
+    if process.returncode:
+        raise Ended(_failure(process.returncode, output, in_shell, out_of_memory_kills() > kills))
+
+
+def _follow(process: subprocess.Popen[bytes]) -> str:
+    """The end of the output. It is passed on as it comes, so that a time limit can show it too."""
+    assert process.stdout
+    pipe, tail, last_reads = process.stdout.fileno(), b"", 16
+    # Exit is polled, because something that the command left running can hold the pipe open.
+    while last_reads:
+        ended = process.poll() is not None
+        last_reads -= ended
+        if select.select([pipe], [], [], 0 if ended else 0.05)[0]:
+            data = os.read(pipe, 1 << 16)
+            if not data:
+                break
+            os.write(1, data)
+            tail = (tail + data)[-_TAIL_BYTES:]
+    process.wait()
+    lines = [line.rstrip() for line in tail.decode(errors="replace").splitlines() if line.strip()]
+    kept = lines[-_TAIL_LINES:]
+    # Whole lines only: half of a token would not be recognised, and so would stay in the result.
+    while len(kept) > 1 and sum(map(len, kept)) > _TAIL_CHARACTERS:
+        del kept[0]
+    return "\n".join(kept)
+
+
+def _failure(code: int, output: str, in_shell: bool, memory_ran_out: bool) -> Finding:
+    number = code - 128 if in_shell and code > 128 else -code  # a shell reports its child's signal as 128 more
+    if number == signal.SIGKILL and memory_ran_out:
+        return outage("the command was killed for want of memory; free some, or raise the limit, and run again")
+    for line in output.splitlines()[-6:]:
+        if trouble := host_trouble(line):
+            return outage(f"{trouble} ({line})")
+    if name := signal_name(number):
+        return Finding("crash", f"the command died of {name}\n{output}".strip())
+    if in_shell and code in _CANNOT_RUN:
+        return Finding("error", f"a program in the command {_CANNOT_RUN[code]}\n{output}".strip())
+    return Finding("wrong", f"the command exited with code {code}\n{output}".strip())

@@ -1,0 +1,133 @@
+"""A user's file of probes. These functions run its code, so call them in a child."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import inspect
+import json
+import os
+import re
+import sys
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+import probes
+from probes import api
+from probes.api import Probe, Run
+from probes.execution import call, finding_for
+from probes.lazy import load_torch
+from probes.outcomes import Ended, Finding
+from probes.user.folder import enter
+
+LOAD_SECONDS = 300
+_OPTIONS = [each.name for each in fields(Probe) if each.name not in ("id", "function", "arguments")]
+
+
+@dataclass
+class _Declaration:
+    """One use of `probe(...)`."""
+
+    origin: str
+    probes: list[Probe] = field(default_factory=list)
+
+
+def list_file(folder: Path, file: str) -> Finding:
+    """Its facts describe the file's `probes`, and the `problems` of those that could never run."""
+    if not (folder / file).is_file():
+        return Finding("error", "there is no such file; its path starts at the matrix's folder")
+    try:
+        declarations = _load(folder, file)
+    except BaseException as error:
+        return _load_failure(error, folder)
+    problems = [] if declarations else ['it declares no probe; decorate a function with @probe("name")']
+    listed = []
+    for declaration in declarations:
+        found = [f"{declaration.origin}: {problem}" for problem in dict.fromkeys(_problems(declaration))]
+        problems += found
+        for probe in [] if found else declaration.probes:
+            options = {name: getattr(probe, name) for name in _OPTIONS}
+            options.update(blocking=bool(probe.blocking), advice=str(probe.advice), url=str(probe.url))
+            listed.append({"id": probe.id, "origin": declaration.origin, "options": options})
+    # Plain JSON only: unpickling one of the file's objects would import it in the supervisor.
+    return Finding("pass", facts=json.loads(json.dumps({"probes": listed, "problems": problems})))
+
+
+def run_declared(run: Run, folder: Path, file: str, name: str, label: str) -> None:
+    declared = [probe for each in _load(folder, file) for probe in each.probes if probe.id == name]
+    if not declared:
+        raise Ended(Finding("error", f"{file} declares other probes each time it is loaded; make its ids fixed"))
+    if "torch" in sys.modules:
+        load_torch()  # a plain `import torch` leaves TF32 on
+    try:
+        call(declared[0], run)
+    except Exception as error:
+        raise Ended(finding_for(error, inside=folder)) from None
+    finally:
+        # Under a key of their own, so that they cannot replace what the suite found out.
+        run.facts = {f"{label} ({run.device})": run.facts} if run.facts else {}
+
+
+def _load(folder: Path, file: str) -> list[_Declaration]:
+    """Declarations are noted as they happen. The module's names would miss those in a loop, or under a reused name."""
+    path = folder / file
+    enter(folder)
+    sys.path[:] = [str(path.parent), *sys.path, str(folder)]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(path.parent), os.environ.get("PYTHONPATH")]))
+    declarations: list[_Declaration] = []
+    noting = _noting(api.probe, declarations, folder)
+    for module in (probes, api):
+        vars(module)["probe"] = noting
+
+    # Under its own name where that is free, so that ranks can import its functions.
+    name = re.sub(r"\W", "_", path.stem)
+    name = f"user_{name}" if name in (*sys.modules, "torch") else name
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(sys.modules[name])
+    return declarations
+
+
+def _noting(probe: Callable[..., Any], declarations: list[_Declaration], folder: Path) -> Callable[..., Any]:
+    def noting_probe(*arguments: Any, **options: Any) -> Callable[[Any], Any]:
+        caller = sys._getframe(1)
+        declaration = _Declaration(f"{os.path.relpath(caller.f_code.co_filename, folder)}:{caller.f_lineno}")
+        declarations.append(declaration)
+        declare = probe(*arguments, **options)
+
+        def noting_declare(function: Any) -> Any:
+            before = len(vars(function).get("probes", []))
+            declare(function)
+            declaration.probes += vars(function)["probes"][before:]
+            return function
+
+        return noting_declare
+
+    return noting_probe
+
+
+def _problems(declaration: _Declaration) -> Iterator[str]:
+    if not declaration.probes:
+        yield 'this declares nothing; write @probe("name") above a function, with a value in every list of variants'
+    for probe in declaration.probes:
+        if not probe.id or not probe.id.isprintable():
+            yield "a probe's name must be one line of text"
+        if not probe.devices or not all(device in ("cpu", "cuda") for device in probe.devices):
+            yield 'devices must be a list of "cpu", "cuda" or both'
+        if probe.start not in ("warm", "cold", "bare"):
+            yield 'start must be "warm", "cold" or "bare"'
+        if not isinstance(probe.timeout, (int, float)) or not probe.timeout > 0:
+            yield "timeout must be a number of seconds above 0"
+        kinds = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+        if any(is_kind(inspect.unwrap(probe.function)) for is_kind in kinds):
+            yield "calling an async function or a generator runs none of its checks; write a plain function"
+
+
+def _load_failure(error: BaseException, folder: Path) -> Finding:
+    if isinstance(error, SyntaxError):  # its place is in its text, not in its traceback
+        return Finding("error", f"{type(error).__name__}: {error}")
+    finding = finding_for(error, inside=folder)
+    return finding if finding.outage else replace(finding, status="error")
