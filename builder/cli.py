@@ -7,7 +7,7 @@ from types import FrameType
 import click
 
 from builder import __version__
-from builder.commands import execute, judge, prepare
+from builder.commands import doctor, execute, judge, prepare
 from builder.errors import Failure, as_failure
 
 COMMANDS = [
@@ -19,6 +19,7 @@ COMMANDS = [
     execute.probe,
     execute.run,
     judge.report,
+    doctor.doctor,
 ]
 
 
