@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import importlib
 import os
 import pickle
@@ -87,6 +88,7 @@ def _backend(run: Run) -> str:
 
 def _live(folder: Path, rank: int, job: Callable[[], _Job], rendezvous: str) -> NoReturn:
     """A rank's whole life."""
+    gc.disable()  # it is short, and mostly imports, which collections slow down
     code = 1
     try:
         faulthandler.enable(os.open(folder / f"stack{rank}", os.O_WRONLY | os.O_CREAT), False)

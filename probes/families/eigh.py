@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from probes.api import Run, probe
 from probes.capacity import gpu_memory
@@ -11,6 +12,7 @@ from probes.numerics import FLOATS, epsilon, exact, geometric, identity, with_ei
 
 # On CUDA, float32 goes to cuSOLVER's Jacobi solver from size 32 to 512; everything else goes to syevd.
 SIZES = (512, 513)
+ABOVE_JACOBI: dict[str, Any] = {"devices": ("cuda",), "dtype": ("float32",), "size": (513,)}
 IMAGE_SIDE = {"cpu": 8, "cuda": 28}
 SYEVD_REPORT = "https://github.com/pytorch/pytorch/issues/94772"
 SYEVD_ADVICE = "on a GPU, use a torch built for CUDA 12.1 update 1 or later, or decompose such matrices on the CPU"
@@ -50,20 +52,23 @@ def check_eigh(run: Run, matrix: Tensor, known: Tensor | None = None) -> None:
         run.within((values - known).abs().max() / scale, tolerance, "the eigenvalues are those put in")
 
 
-@probe("eigh/spectrum", dtype=FLOATS, size=(16, *SIZES))
+@probe("eigh/spectrum", **ABOVE_JACOBI)
+@probe("eigh/spectrum", dtype=FLOATS, size=(16, 512))
 def spectrum(run: Run, dtype: DType, size: int) -> None:
     known = torch.linspace(-1, 2, size, dtype=torch.float64)
     check_eigh(run, with_eigenvalues(known).to(dtype), known)
 
 
-@probe("eigh/low-rank", dtype=FLOATS, size=SIZES)
+@probe("eigh/low-rank", **ABOVE_JACOBI)
+@probe("eigh/low-rank", dtype=FLOATS, size=(512,))
 def low_rank(run: Run, dtype: DType, size: int) -> None:
     known = torch.zeros(size, dtype=torch.float64)
     known[-4:] = torch.arange(1, 5)
     check_eigh(run, with_eigenvalues(known).to(dtype), known)
 
 
-@probe("eigh/graded", dtype=FLOATS, size=SIZES)
+@probe("eigh/graded", **ABOVE_JACOBI)
+@probe("eigh/graded", dtype=FLOATS, size=(512,))
 def graded(run: Run, dtype: DType, size: int) -> None:
     known = geometric(size, condition=1 / epsilon(dtype))
     check_eigh(run, with_eigenvalues(known).to(dtype), known)

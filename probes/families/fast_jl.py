@@ -18,8 +18,8 @@ BATCHES = (8, 16, 32)
 SEED = 42
 FEATURES, OUTPUTS = 1031, 512  # a prime leaves the last tile and the last batch part-filled
 REPORTED_SHAPE = (8, 1_000_000, 32_768)
-# Far wider than chance allows, since the kernel's random streams have related seeds and are not independent.
-STATISTICAL_TOLERANCE = 0.1
+# Wider than chance allows: the kernel's streams have related seeds, which moves the mean of its signs by up to 0.035.
+MEAN_TOLERANCE, VARIANCE_TOLERANCE, LENGTH_TOLERANCE = 0.1, 0.015, 0.1
 
 V100_REPORT = "https://github.com/MadryLab/trak/issues/24"
 H100_REPORT = "https://github.com/MadryLab/trak/issues/81"
@@ -88,8 +88,8 @@ def values(run: Run, kind: str, batch: int) -> None:
     for tiling in ({}, {"tiles": 3}):  # as TRAK calls it, and with tiles too long for one pass
         matrix = torch.cat([project(part, OUTPUTS, **tiling) for part in torch.eye(FEATURES).split(64)])
         run.require(kind == "normal" or (matrix.abs() == 1).all(), "some entries are neither +1 nor -1")
-        run.within(matrix.mean().abs(), STATISTICAL_TOLERANCE, "the entries' mean is 0")
-        run.within((matrix.square().mean() - 1).abs(), STATISTICAL_TOLERANCE, "the entries' variance is 1")
+        run.within(matrix.mean().abs(), MEAN_TOLERANCE, "the entries' mean is 0")
+        run.within((matrix.square().mean() - 1).abs(), VARIANCE_TOLERANCE, "the entries' variance is 1")
         # Tensor cores truncate their sums, so the errors need not cancel.
         tolerance = FEATURES * epsilon(torch.float32)
         for given in (rows, rows.float()):
@@ -122,4 +122,4 @@ def reported_shape(run: Run) -> None:
         projected = project(rows, outputs)
     run.require(projected.any(0).all(), "some columns of the projection are all zeros")
     stretch = projected.square().mean(1) / exact(rows).square().sum(1)
-    run.within((stretch - 1).abs().max(), STATISTICAL_TOLERANCE, "every row keeps its length")
+    run.within((stretch - 1).abs().max(), LENGTH_TOLERANCE, "every row keeps its length")

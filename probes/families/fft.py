@@ -30,7 +30,7 @@ def transforms(run: Run, dtype: DType) -> None:
         fourier = fourier_matrix(size)
         spectrum = signal.to(fourier.dtype) @ fourier
         half_spectrum = real.to(fourier.dtype) @ fourier[:, :half]
-        cases = (
+        cases: tuple[tuple[str, Tensor, dict[str, int], Tensor], ...] = (
             ("rfft", real, {}, half_spectrum),
             ("irfft", half_spectrum.to(signal.dtype), {"n": size}, real),
             ("fft", signal, {}, spectrum),

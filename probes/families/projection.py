@@ -10,6 +10,7 @@ from probes.numerics import FLOATS, epsilon, exact
 
 KINDS = ("rademacher", "normal")
 ROWS, INPUTS, OUTPUTS = 8, 2048, 1024
+FEW_OUTPUTS = 256  # enough where no statistic is taken
 SIGMAS = 6  # a healthy generator strays this far twice in a billion draws
 
 
@@ -41,7 +42,7 @@ def entries(run: Run, kind: str) -> None:
 @probe("projection/values", kind=KINDS, dtype=FLOATS)
 def values(run: Run, kind: str, dtype: DType) -> None:
     rows = torch.randn(ROWS, INPUTS, dtype=dtype)
-    matrix = random_matrix(kind, run.device).to(dtype)
+    matrix = random_matrix(kind, run.device, shape=(INPUTS, FEW_OUTPUTS)).to(dtype)
     projected = rows.to(run.device) @ matrix
     weights = exact(matrix)
     without_blas = torch.stack([(row[:, None] * weights).sum(0) for row in exact(rows)])
@@ -82,8 +83,8 @@ def repeatable(run: Run, kind: str) -> None:
 @probe("projection/parity", parity=("odd", "even"))
 def exact_parity(run: Run, parity: str) -> None:
     """A sum of n signs has the parity of n, and float32 holds it exactly."""
-    inputs, outputs = (10241, 2048) if parity == "odd" else (10240, 1024)
-    signs = random_matrix("rademacher", run.device, shape=(inputs, outputs))
+    inputs = 10241 if parity == "odd" else 10240
+    signs = random_matrix("rademacher", run.device, shape=(inputs, FEW_OUTPUTS))
     projected = exact(torch.ones(ROWS, inputs, device=run.device) @ signs)
     run.require(projected.any(), "the projection is all zeros")
     run.require((projected % 2 == inputs % 2).all(), f"a sum of {inputs} signs is not {parity}")

@@ -40,7 +40,7 @@ def race(run: Run) -> Finding:
     "threads/first-linalg-call",
     blocking=False,
     timeout=600,
-    advice="use one process per GPU (DDP, not DataParallel), or make one linalg call on the device before threads start",
+    advice="use one process per GPU (DDP, not DataParallel), or call linalg once on the device before threads start",
     url="https://github.com/pytorch/pytorch/issues/90613",
 )
 def first_linalg_call(run: Run) -> None:
