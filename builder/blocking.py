@@ -1,6 +1,7 @@
 """Which probes block a cell today: their own default, changed by the matrix's `require` and `waive`."""
 
 from datetime import date
+from functools import cache
 
 from builder.cells import Cell, Waiver
 from builder.results import Probe, Result, now
@@ -9,6 +10,27 @@ from probes.selection import matches
 
 def today() -> date:
     return now().date()
+
+
+@cache
+def built_in() -> dict[str, bool]:
+    """Each built-in probe's id, and whether it blocks by default."""
+    from probes import catalog
+
+    return {probe.id: probe.blocking for probe in catalog.built_in()}
+
+
+@cache
+def _named_by(glob: str) -> dict[str, bool]:
+    return {name: blocking for name, blocking in built_in().items() if matches(glob, name)} or {glob: True}
+
+
+def any_blocks(cell: Cell | None, glob: str) -> bool:
+    return any(_blocks(cell, name, usual) if cell else usual for name, usual in _named_by(glob).items())
+
+
+def _blocks(cell: Cell, probe_id: str, usual: bool) -> bool:
+    return (usual or is_required(cell, probe_id)) and waiver_for(cell, probe_id) is None
 
 
 def waiver_for(cell: Cell, probe_id: str) -> Waiver | None:
@@ -28,7 +50,7 @@ def judged(result: Result, cell: Cell | None) -> Result:
 
 def _judged(probe: Probe, cell: Cell) -> Probe:
     usual = probe.blocking if probe.by_default is None else probe.by_default
-    blocking = (usual or is_required(cell, probe.id)) and waiver_for(cell, probe.id) is None
+    blocking = _blocks(cell, probe.id, usual)
     return probe.model_copy(update={"blocking": blocking, "by_default": None if blocking == usual else usual})
 
 

@@ -12,6 +12,7 @@ from builder.versions import numbers
 
 if TYPE_CHECKING:
     from builder.declarations import Declaration
+    from builder.facts.faults import Fault
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ class Cell:
 class Matrix:
     cells: tuple[Cell, ...]
     targets: tuple[Target, ...]
+    gpus: dict[str, str] = field(default_factory=dict)  # the user's own, with their capabilities
+    faults: tuple["Fault", ...] = ()  # the user's own
 
     def select(self, globs: Sequence[str]) -> list[Cell]:
         names = [cell.name for cell in self.cells]

@@ -1,13 +1,15 @@
 """Sorts results into evidence about a cell as it is today, and history."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from builder.blocking import judged
-from builder.building import committed_inputs
 from builder.cells import Cell
+from builder.lock.model import Lock
+from builder.lock.state import committed_state
 from builder.own_probes import suite_of
 from builder.project import Project
+from builder.render import render
 from builder.results import Record, Result, Store
 
 
@@ -16,6 +18,7 @@ class Evidence:
     current: list[Result]  # oldest first, and without outages
     history: list[Result]
     records: list[Record]  # builds of the current inputs
+    lock: Lock | None = None
 
 
 def current_evidence(results: list[Result], records: list[Record], inputs: str, suite: str) -> Evidence:
@@ -55,9 +58,11 @@ def gather(project: Project, cells: list[Cell], store: Store) -> dict[str, Evide
         records[record.cell].append(record)
 
     def of(cell: Cell) -> Evidence:
+        lock = committed_state(project, cell).current
         if not (results[cell.name] or records[cell.name]):
-            return Evidence([], [], [])
+            return Evidence([], [], [], lock)
         own = [judged(result, cell) for result in results[cell.name]]
-        return current_evidence(own, records[cell.name], committed_inputs(project, cell), suite_of(project.root, cell))
+        found = current_evidence(own, records[cell.name], render(cell, lock).inputs, suite_of(project.root, cell))
+        return replace(found, lock=lock)
 
     return {cell.name: of(cell) for cell in cells}

@@ -164,7 +164,8 @@ def failure_of(result: Result) -> Failure | None:
 
 def tabulate(session: Session, cells: Sequence[Cell]) -> Table:
     project = session.project
-    return make_table(list(cells), project.matrix.targets, gather(project, list(cells), session.store))
+    evidence = gather(project, list(cells), session.store)
+    return make_table(list(cells), project.matrix.targets, evidence, project.matrix.faults)
 
 
 def write_report(session: Session, table: Table) -> None:

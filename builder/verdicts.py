@@ -1,97 +1,99 @@
-"""One verdict for each cell and target, computed from the evidence."""
+"""One verdict for each cell and target: measured where it ran, and otherwise inspected or predicted."""
 
-import textwrap
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from builder import stacks
+from builder.blocking import any_blocks
 from builder.cells import Cell, Target
 from builder.evidence import Evidence
-from builder.results import Probe, Result, Scope
+from builder.facts.faults import Fault, shipped
+from builder.inspection import coverage
+from builder.measured import broken, is_about_environment, measured, probes_on, ran_on
+from builder.obstacles import outlook
+from builder.reasons import SCOPES, Reason, Verdict, failure
+from builder.results import Probe, Result
+from builder.stacks import Stack
+from probes.selection import matches
 
-SCOPES: tuple[Scope, ...] = ("image", "substitute", "wheels")  # strongest first
-IMPORT_PROBE = "identity/import"
-# These judge the environment and not the device, so they bear on a GPU's column when they ran beside it.
-ENVIRONMENT_FAMILIES = ("identity", "extensions")
-FAILED_AS = {"wrong": "gave a wrong answer", "error": "raised an error", "crash": "crashed", "timeout": "timed out"}
-
-
-@dataclass(frozen=True)
-class Reason:
-    id: str
-    text: str
-    url: str | None = None
+ANY_CAPABILITY = "8.0"
 
 
-@dataclass(frozen=True)
-class Verdict:
-    verdict: Literal["good", "likely", "risky", "bad", "unknown"]
-    evidence: Literal["predicted", "inspected", "measured"]
-    scope: Scope = "image"
-    reasons: list[Reason] = field(default_factory=list)
+class Judge:
+    """Judges one cell on any target. Without a cell, it judges `stack` by the probes' own defaults."""
 
+    def __init__(
+        self, cell: Cell | None, evidence: Evidence, own_faults: Sequence[Fault] = (), stack: Stack | None = None
+    ) -> None:
+        self._cell = cell
+        # A user's fault replaces the shipped one of its id.
+        self._faults = list({fault.id: fault for fault in (*shipped(), *own_faults)}.values())
+        self._results = {scope: [one for one in evidence.current if one.scope == scope] for scope in SCOPES}
+        probed = [one for scope in SCOPES for one in reversed(self._results[scope]) if one.outcome == "probed"]
+        self.inspection = next((one for one in probed if coverage(one, ANY_CAPABILITY) is not None), None)
+        self._seen = self.inspection or next(iter(probed), None)
+        if stack is None:
+            assert cell
+            stack = stacks.of_cell(cell, evidence.lock)
+        self.stack = stacks.as_found(stack, self._seen) if self._seen else stack
 
-def ran_on(result: Result, target: Target) -> bool:
-    if target.gpu is None:
-        return True
-    gpus, driver = result.environment.gpus, result.environment.driver
-    on_gpu = any(probe.device == "cuda" for probe in result.probes)
-    return on_gpu and bool(gpus) and all(target.is_met_by(gpu.name, gpu.capability or "", driver) for gpu in gpus)
+    def verdict(self, target: Target) -> Verdict:
+        expected = self._expected(target)
+        for scope, results in self._results.items():
+            if found := broken(results) or measured(results, target):
+                notes = [reason for reason, _ in self._unsettled_faults(target)] if found.verdict == "good" else []
+                return replace(found, reasons=found.reasons + notes)
+            if (expected.verdict, expected.evidence, expected.scope) == ("bad", "inspected", scope):
+                break
+        return expected
 
+    def _expected(self, target: Target) -> Verdict:
+        capability = target.gpu.capability if target.gpu else ANY_CAPABILITY
+        found = outlook(self.stack, target, coverage(self.inspection, capability) if self.inspection else None)
+        basis = (
+            Verdict("likely", "inspected", self.inspection.scope) if self.inspection else Verdict("likely", "predicted")
+        )
+        faults = list(self._unsettled_faults(target))
+        flaws = [probe for probe in self._environment_probes() if probe.failed]
+        obstacles = found.obstacles + [failure(one) for one in flaws if one.blocking and one.family == "binaries"]
+        risks = [reason for reason, blocks in faults if blocks]
+        risks += [failure(one) for one in flaws if one.blocking and one.family != "binaries"]
+        if obstacles:
+            return replace(basis, verdict="bad", reasons=obstacles + risks)
+        notes = found.notes + [reason for reason, blocks in faults if not blocks]
+        notes += [failure(one) for one in flaws if not one.blocking]
+        if risks or found.unknowns:
+            return replace(basis, verdict="risky" if risks else "unknown", reasons=risks + found.unknowns + notes)
+        not_run = Reason("not-run", f"Nothing speaks against it, but the suite has not run on {target.hardware}.")
+        return replace(basis, reasons=[not_run, *notes])
 
-def probes_on(result: Result, target: Target) -> list[Probe]:
-    if target.gpu is None:
-        return [probe for probe in result.probes if probe.device == "cpu"]
-    return [probe for probe in result.probes if probe.device == "cuda" or probe.family in ENVIRONMENT_FAMILIES]
+    def _environment_probes(self) -> list[Probe]:
+        probes = self._seen.probes if self._seen else []
+        return [probe for probe in probes if probe.device == "cpu" and is_about_environment(probe)]
 
+    def _unsettled_faults(self, target: Target) -> Iterator[tuple[Reason, bool]]:
+        """Each known fault that matches, and whether its probe blocks."""
+        device = "cuda" if target.gpu else "cpu"
+        if target.gpu and self.stack.cuda == "cpu":
+            return
+        setting = self.stack.on(target)
+        for fault in self._faults:
+            if fault.device in (device, "any") and fault.applies(setting) and not self._is_settled(fault, target):
+                blocks = not fault.probe or any(any_blocks(self._cell, glob) for glob in fault.probe)
+                yield Reason(fault.id, fault.sentence, fault.url), blocks
 
-def judge(cell: Cell, target: Target, evidence: Evidence) -> Verdict:
-    for scope in SCOPES:
-        results = [result for result in evidence.current if result.scope == scope]
-        if verdict := _broken(results) or _measured(results, target):
-            return verdict
-    return Verdict("unknown", "predicted", reasons=[Reason("not-run", f"The suite has not run on {target.hardware}.")])
+    def _is_settled(self, fault: Fault, target: Target) -> bool:
+        """Each of its probes passed there, in the strongest scope that ran it."""
 
+        def probes(result: Result) -> list[Probe]:
+            anywhere = fault.device == "any" and [one for one in result.probes if is_about_environment(one)]
+            return probes_on(result, target) if ran_on(result, target) else anywhere or []
 
-def _failure(probe: Probe) -> Reason:
-    detail = textwrap.shorten(probe.message, 500, placeholder=" [...]").rstrip(".")
-    return Reason(probe.id, f"{probe.id} {FAILED_AS[probe.status]}{f': {detail}' if detail else ''}.")
+        def passed(glob: str) -> bool:
+            for results in self._results.values():
+                ran = {one.status for result in results for one in probes(result) if matches(glob, one.id)}
+                if ran - {"skipped"}:
+                    return ran == {"pass"}
+            return False
 
-
-def _broken(results: list[Result]) -> Verdict | None:
-    """A cell that does not build or import is bad everywhere."""
-    if not results:
-        return None
-    newest = results[-1]
-    if newest.outcome != "probed":
-        summary = newest.message.partition("\n")[0].rstrip(":.") or f"The outcome was {newest.outcome}"
-        return Verdict("bad", "measured", newest.scope, [Reason(newest.outcome, summary + ".")])
-    same_image = [result for result in results if result.image == newest.image]
-    imports: dict[str, list[Probe]] = {}
-    for probe in (probe for result in same_image for probe in result.probes if probe.status != "skipped"):
-        if probe.id == IMPORT_PROBE or (probe.family == "extensions" and probe.blocking):
-            imports.setdefault(probe.id, []).append(probe)
-    reasons = [_failure(tries[-1]) for tries in imports.values() if all(probe.failed for probe in tries)]
-    return Verdict("bad", "measured", newest.scope, reasons) if reasons else None
-
-
-def _measured(results: list[Result], target: Target) -> Verdict | None:
-    runs = [result for result in results if result.outcome == "probed" and ran_on(result, target)]
-    if not runs:
-        return None
-    scope = runs[-1].scope
-    runs = [run for run in runs if run.image == runs[-1].image]
-    failures = [probe for run in runs for probe in probes_on(run, target) if probe.blocking and probe.failed]
-    # Retrying does not earn `good`: only an error or a timeout can be the machine's doing.
-    damning = [probe for probe in failures if probe.status in ("wrong", "crash")]
-    if not damning and any(_is_clean(run, target) for run in runs):
-        return Verdict("good", "measured", scope)
-    if failures:
-        return Verdict("bad", "measured", scope, list({probe.id: _failure(probe) for probe in failures}.values()))
-    return None
-
-
-def _is_clean(run: Result, target: Target) -> bool:
-    blocking = [probe for probe in probes_on(run, target) if probe.blocking]
-    device = "cuda" if target.gpu else "cpu"
-    passed = any(probe.status == "pass" and probe.device == device for probe in blocking)
-    return run.selection is None and passed and not any(probe.failed for probe in blocking)
+        return bool(fault.probe) and all(map(passed, fault.probe))

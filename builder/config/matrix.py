@@ -9,6 +9,7 @@ from builder.cells import CPU, Base, Cell, Matrix, Target
 from builder.config import names
 from builder.config.blocks import Expansion, Point
 from builder.config.document import Document, Place
+from builder.config.own_faults import read_faults
 from builder.config.schema import BaseEntry, Block, Exclusion, MatrixFile, TargetEntry
 from builder.config.validation import check_version, salvage, validate
 from builder.config.values import NAME
@@ -26,7 +27,8 @@ def load_matrix(path: Path) -> Matrix:
     outline, whole = salvage(document, MatrixFile, document.data, ())
     bases = {name: _base(document, name, entry) for name, entry in outline.bases.items()}
     targets: dict[str, Target | None] = {CPU.name: CPU}
-    targets |= {name: _target(document, name, entry) for name, entry in outline.targets.items()}
+    targets |= {name: _target(document, name, entry, outline.gpus) for name, entry in outline.targets.items()}
+    faults = read_faults(document, outline.faults, outline.gpus)
     defaults, whole_defaults = salvage(document, Block, outline.defaults, ("defaults",))
 
     expansions = []
@@ -48,7 +50,7 @@ def load_matrix(path: Path) -> Matrix:
     if not cells and document.is_clean:
         document.complain(("matrix",), "there are no cells. Add a block under `matrix`, or exclude less.")
     document.check()
-    return Matrix(tuple(cells), tuple(target for target in targets.values() if target))
+    return Matrix(tuple(cells), tuple(target for target in targets.values() if target), outline.gpus, faults)
 
 
 def _axes_survived(expansion: Expansion, *written: Any) -> bool:
@@ -74,7 +76,7 @@ def _base(document: Document, name: str, written: Any) -> Base | None:
     return Base(name, entry.image, entry.build or entry.image, entry.python) if entry else None
 
 
-def _target(document: Document, name: str, written: Any) -> Target | None:
+def _target(document: Document, name: str, written: Any, own_gpus: dict[str, str]) -> Target | None:
     _check_name(document, ("targets", name), name)
     if name == CPU.name:
         document.complain(("targets", name), "`cpu` is always a target. Remove it here.")
@@ -82,10 +84,9 @@ def _target(document: Document, name: str, written: Any) -> Target | None:
     entry = validate(document, TargetEntry, written, ("targets", name))
     if entry is None:
         return None
-    gpu = gpus.parse(entry.gpu)
+    gpu = gpus.parse(entry.gpu, own_gpus)
     if gpu is None:
-        hint = f"{suggestion(entry.gpu, gpus.known_models())} A compute capability, such as 8.6, works too."
-        document.complain(("targets", name, "gpu"), f"unknown GPU {entry.gpu!r}. {hint}")
+        document.complain(("targets", name, "gpu"), gpus.unknown(entry.gpu, own_gpus))
         return None
     return Target(name, gpu, entry.driver)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from builder import trees
+from builder.blocking import built_in
 from builder.cells import Extension, OwnProbe, Waiver
 from builder.config import values
 from builder.config.document import Document, Place
@@ -87,18 +88,11 @@ class OwnCode:
 
     def _check_glob(self, place: Place, glob: str) -> bool:
         # The ids of users' probes and extensions are known only when they run.
-        if re.match(r"(user|extensions)(\b|$)|\*", glob) or any(matches(glob, known) for known in _built_in_ids()):
+        if re.match(r"(user|extensions)(\b|$)|\*", glob) or any(matches(glob, known) for known in built_in()):
             return True
-        hint = f"Did you mean {nearest(glob, _built_in_ids())!r}? Your own probes are named user/<name>."
+        hint = f"Did you mean {nearest(glob, built_in())!r}? Your own probes are named user/<name>."
         self.document.complain(place, f"{glob!r} matches no probe. {hint}")
         return False
-
-
-@cache
-def _built_in_ids() -> list[str]:
-    from probes.catalog import built_in
-
-    return [probe.id for probe in built_in()]
 
 
 @cache

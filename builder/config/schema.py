@@ -84,6 +84,8 @@ class MatrixFile(Section):
     version: str | None = None
     bases: dict[str, Any] = Field(default_factory=dict)
     targets: dict[str, Any] = Field(default_factory=dict)
+    gpus: dict[values.GpuModel, values.Capability] = Field(default_factory=dict)
+    faults: Annotated[list[Any], OneOrMore] = Field(default_factory=list)
     defaults: dict[str, Any] = Field(default_factory=dict)
     matrix: Annotated[list[Any], OneOrMore] = Field(default_factory=list)
     exclude: Annotated[list[Any], OneOrMore] = Field(default_factory=list)

@@ -106,6 +106,9 @@ AptPackage = Annotated[
 ]
 Variable = Annotated[str, _text(r"[A-Za-z_]\w*", "a variable name. Use letters, digits and '_'")]
 Line = Annotated[str, AfterValidator(_one_line)]
+Link = Annotated[str, _text(r"https?://[^\s<>\"\x00-\x1f\x7f]+", "a link. Write it like https://example.com/report")]
+Capability = Annotated[str, _text(r"\d{1,2}\.\d", "a compute capability. Write it like 8.6")]
+GpuModel = Annotated[str, _text(r"[A-Za-z0-9][\w .-]{0,59}", "a GPU model. Write it like RTX 4090")]
 Day = Annotated[date, BeforeValidator(_day)]
 Glob = Annotated[str, _text(r"[!-~][ -~]{0,199}", "a glob over probe ids. Write it like eigh or 'sweep/*'")]
 Url = Annotated[

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from builder import facts
+from builder.errors import suggestion
 
 # These share their base model's capability, but are other hardware.
 VARIANTS = r"((?:[ _-]?(?:ti|super|d|laptop)(?![a-z0-9]))*)"
@@ -16,7 +17,15 @@ class Gpu:
     capability: str
 
     def __str__(self) -> str:
-        return self.model or "sm_" + self.capability.replace(".", "")
+        return self.model or self.architecture
+
+    @property
+    def architecture(self) -> str:
+        return "sm_" + self.capability.replace(".", "")
+
+    @property
+    def is_geforce(self) -> bool:
+        return re.match(r"GTX|Titan|RTX \d0[5-9]0", self.model or "") is not None
 
 
 @cache
@@ -52,6 +61,11 @@ def parse(text: str, extra: dict[str, str] | None = None) -> Gpu | None:
     if re.match(r"[1-5]0[5-9]0(?!\d)", text):
         text = ("gtx " if text[0] == "1" else "rtx ") + text
     return find_model(text, extra)
+
+
+def unknown(text: str, extra: dict[str, str]) -> str:
+    hint = "A compute capability, such as 8.6, works too, and the matrix's `gpus` adds models."
+    return f"unknown GPU {text!r}. {suggestion(text, known_models() | extra)} {hint}"
 
 
 def is_instance(name: str, capability: str, wanted: Gpu) -> bool:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from builder import facts
 from builder.versions import minor, numbers
+
+X86_64 = "linux/amd64"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,41 @@ def releases() -> dict[str, Release]:
 
 def release(torch: str) -> Release | None:
     return releases().get(minor(torch))
+
+
+def _row(table: str, torch: str, flavour: str, platform: str = X86_64) -> dict[str, Any]:
+    for row in facts.load("torch")[table]:
+        in_range = numbers(row["torch"][0]) <= numbers(torch)[:2] <= numbers(row["torch"][1])
+        if in_range and flavour in row.get("flavours", [flavour]) and row.get("platform", X86_64) == platform:
+            return dict(row)
+    return {}
+
+
+@cache
+def architectures(torch: str, flavour: str, platform: str = X86_64) -> list[str] | None:
+    """Such as sm_80 and compute_120. None where the facts do not say."""
+    row = _row("architectures", torch, flavour, platform)
+    return [f"sm_{n}" for n in row["sm"]] + [f"compute_{n}" for n in row.get("ptx", [])] if row else None
+
+
+def architectures_source(torch: str, flavour: str, platform: str) -> str | None:
+    return _row("architectures", torch, flavour, platform).get("source")
+
+
+@cache
+def glibc_floor(torch: str, flavour: str) -> str | None:
+    return _row("glibc", torch, flavour).get("needs")
+
+
+def libraries(torch: str, flavour: str, platform: str = X86_64) -> dict[str, str]:
+    known = release(torch)
+    if known is None or platform != X86_64 or flavour == "cpu":
+        return {}
+    found: dict[str, str] = facts.load("torch")["libraries"].get(known.series, {})
+    if flavour == known.pypi:
+        return dict(found)
+    # One NCCL serves all of a release's CUDA 12 flavours.
+    return {"nccl": found["nccl"]} if flavour.startswith("cu12") and known.pypi.startswith("cu12") else {}
 
 
 def forgotten_constraints(torch: str) -> list[Constraint]:

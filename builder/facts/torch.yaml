@@ -29,6 +29,48 @@ releases:
   "2.15": {flavours: [cu130, cu132, cu134], others-from: cu130, pypi: cu132, pypi-arm64: cu132, python: ["3.11", "3.15"]}
   "2.16": {flavours: [cu132], others-from: cu130, pypi: cu132, pypi-arm64: cu132, python: ["3.11", "3.15"]}
 
+# The GPU code in the x86-64 wheels, or in those of `platform`. The first row that fits counts. Release wheels hold
+# no PTX unless a row says so. scripts/check_architectures.py compares these rows with real wheels.
+architectures:
+  - {torch: ["1.13", "2.0"], flavours: [cu116, cu117], sm: [37, 50, 60, 70, 75, 80, 86], source: "https://github.com/pytorch/builder/blob/release/2.0/manywheel/build_cuda.sh"}
+  - {torch: ["2.0", "2.7"], flavours: [cu118], sm: [37, 50, 60, 70, 75, 80, 86, 90], source: "https://github.com/pytorch/builder/blob/release/2.5/manywheel/build_cuda.sh"}
+  - {torch: ["2.1", "2.6"], flavours: [cu121, cu124], sm: [50, 60, 70, 75, 80, 86, 90], source: "https://github.com/pytorch/builder/blob/release/2.5/manywheel/build_cuda.sh"}
+  - {torch: ["2.6", "2.14"], flavours: [cu126], sm: [50, 60, 70, 75, 80, 86, 90], source: "https://github.com/replicate/cog/blob/main/pkg/doctor/gpu_compatibility.go"}
+  - {torch: ["2.7", "2.7"], flavours: [cu128], sm: [75, 80, 86, 90, 100, 120], ptx: [120], source: "https://github.com/replicate/cog/blob/main/pkg/doctor/gpu_compatibility.go"}
+  - {torch: ["2.8", "2.10"], flavours: [cu128, cu129], sm: [70, 75, 80, 86, 90, 100, 120]}  # read from the cu128 wheels; cu129 is secondhand
+  - {torch: ["2.11", "2.11"], flavours: [cu128], sm: [75, 80, 86, 90, 100, 120], source: "https://github.com/pytorch/pytorch/issues/175253"}
+  - {torch: ["2.13", "2.13"], flavours: [cu129], sm: [75, 80, 86, 90, 100, 120]}  # the table in torch/cuda/__init__.py
+  - {torch: ["2.9", "2.16"], flavours: [cu130, cu132, cu134], sm: [75, 80, 86, 90, 100, 120], source: "https://github.com/pytorch/pytorch/issues/188914"}
+  - {torch: ["2.11", "2.14"], flavours: [cu126], platform: linux/arm64, sm: [80, 90], source: "https://github.com/pytorch/pytorch/blob/83d5090/.ci/manywheel/build_env_setup.py"}
+  - {torch: ["2.11", "2.16"], flavours: [cu130, cu132, cu134], platform: linux/arm64, sm: [80, 90, 100, 110, 120], source: "https://github.com/pytorch/pytorch/blob/83d5090/.ci/manywheel/build_env_setup.py"}
+
+# The libraries that PyPI's x86-64 wheel asks for, from its metadata. They serve until a cell is locked.
+libraries:
+  "1.13": {cublas: 11.10.3.66, cudnn: 8.5.0.96}
+  "2.0": {cublas: 11.10.3.66, cudnn: 8.5.0.96, cusolver: 11.4.0.1, nccl: 2.14.3}
+  "2.1": {cublas: 12.1.3.1, cudnn: 8.9.2.26, cusolver: 11.4.5.107, nccl: 2.18.1}
+  "2.2": {cublas: 12.1.3.1, cudnn: 8.9.2.26, cusolver: 11.4.5.107, nccl: 2.19.3}
+  "2.3": {cublas: 12.1.3.1, cudnn: 8.9.2.26, cusolver: 11.4.5.107, nccl: 2.20.5}
+  "2.4": {cublas: 12.1.3.1, cudnn: 9.1.0.70, cusolver: 11.4.5.107, nccl: 2.20.5}
+  "2.5": {cublas: 12.4.5.8, cudnn: 9.1.0.70, cusolver: 11.6.1.9, nccl: 2.21.5}
+  "2.6": {cublas: 12.4.5.8, cudnn: 9.1.0.70, cusolver: 11.6.1.9, nccl: 2.21.5}
+  "2.7": {cublas: 12.6.4.1, cudnn: 9.5.1.17, cusolver: 11.7.1.2, nccl: 2.26.2}
+  "2.8": {cublas: 12.8.4.1, cudnn: 9.10.2.21, cusolver: 11.7.3.90, nccl: 2.27.3}
+  "2.9": {cublas: 12.8.4.1, cudnn: 9.10.2.21, cusolver: 11.7.3.90, nccl: 2.27.5}
+  "2.10": {cublas: 12.8.4.1, cudnn: 9.10.2.21, cusolver: 11.7.3.90, nccl: 2.27.5}
+  "2.11": {cublas: 13.1.0.3, cudnn: 9.19.0.56, cusolver: 12.0.4.66, nccl: 2.28.9}
+  "2.12": {cublas: 13.1.1.3, cudnn: 9.20.0.48, cusolver: 12.0.4.66, nccl: 2.29.7}
+  "2.13": {cublas: 13.1.1.3, cudnn: 9.20.0.48, cusolver: 12.0.4.66, nccl: 2.29.7}
+  "2.14": {cublas: 13.1.1.3, cudnn: 9.24.0.43, cusolver: 12.0.4.66, nccl: 2.30.7}
+  "2.15": {cublas: 13.4.1.3, cudnn: 9.26.0.51, cusolver: 12.2.0.11, nccl: 2.30.7}
+  "2.16": {cublas: 13.4.3.11, cudnn: 9.28.1.4, cusolver: 12.2.0.11, nccl: 2.32.3}
+
+# The oldest glibc that the wheels run on. The first row that fits counts.
+glibc:
+  - {torch: ["2.7", "2.16"], needs: "2.28"}
+  - {torch: ["2.6", "2.6"], flavours: [cu126], needs: "2.28"}
+  - {torch: ["1.13", "2.6"], needs: "2.17"}
+
 # What torch needs but its metadata does not say. A constraint installs nothing unless it says `install`.
 constraints:
   - requirement: numpy<2

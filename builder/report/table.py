@@ -7,9 +7,13 @@ from typing import Any
 from builder.blocking import describe, today
 from builder.cells import Cell, Target
 from builder.evidence import Evidence
+from builder.facts.faults import Fault
+from builder.reasons import SCOPES, Verdict
 from builder.results import Probe, Result
-from builder.verdicts import SCOPES, Verdict, judge
+from builder.verdicts import Judge
 
+MARKS = {"measured": "", "inspected": "+", "predicted": "?"}
+LEGEND = "? is predicted from version numbers, + inspected in the binaries, and the rest measured."
 SCOPE_NOTES = {
     "wheels": "wheels: ran in a virtual environment, which tests the wheels and not the base image.",
     "substitute": "substitute: ran in an image with a stand-in for its base or its Python.",
@@ -56,7 +60,7 @@ class Table:
         for row in self.rows:
             for waiver in row.cell.waivers:
                 waived.setdefault(describe(waiver), []).append(row.cell.name)
-        notes = [note for scope, note in SCOPE_NOTES.items() if scope in scopes]
+        notes = [LEGEND] + [note for scope, note in SCOPE_NOTES.items() if scope in scopes]
         return notes + [f"{', '.join(cells)}: {text}" for text, cells in waived.items()]
 
     def verdict_grid(self) -> list[list[str]]:
@@ -78,11 +82,14 @@ class Table:
         return {"schema": 1, "cells": [_row_data(row) for row in self.rows]}
 
 
-def make_table(cells: list[Cell], targets: tuple[Target, ...], evidence: dict[str, Evidence]) -> Table:
+def make_table(
+    cells: list[Cell], targets: tuple[Target, ...], evidence: dict[str, Evidence], faults: tuple[Fault, ...] = ()
+) -> Table:
     rows = []
     for cell in cells:
         found = evidence[cell.name]
-        verdicts = {target.name: judge(cell, target, found) for target in cell.targets}
+        judge = Judge(cell, found, faults)
+        verdicts = {target.name: judge.verdict(target) for target in cell.targets}
         rows.append(Row(cell, verdicts, runs_of(found.current), found))
     return Table([target for target in targets if any(target.name in row.verdicts for row in rows)], rows)
 
@@ -105,7 +112,7 @@ def runs_of(results: list[Result]) -> list[Run]:
 def _label(verdict: Verdict | None) -> str:
     if verdict is None:
         return "-"
-    return verdict.verdict + ("" if verdict.scope == "image" else f" ({verdict.scope})")
+    return verdict.verdict + MARKS[verdict.evidence] + ("" if verdict.scope == "image" else f" ({verdict.scope})")
 
 
 def tally(probes: list[Probe] | None) -> str:

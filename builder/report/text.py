@@ -3,22 +3,30 @@
 import re
 import shutil
 import sys
+from collections.abc import Iterator
 
 import click
 
+from builder.reasons import Reason
 from builder.report.table import Row, Table, runs_of, tally
 from builder.results import Result
-from builder.verdicts import Reason
 
 COLOURS = {"good": "green", "likely": "cyan", "risky": "yellow", "bad": "red", "unknown": "bright_black"}
+DETAILED_ROWS = 2
+HEADINGS = {
+    "no-kernels": "There are no kernels for the GPU.",
+    "driver-too-old": "The driver is too old.",
+    "base-requirement": "The base image refuses the driver.",
+}
 
 
-def _reasons(row: Row, verdicts: tuple[str, ...]) -> dict[Reason, list[str]]:
+def _reasons(row: Row) -> dict[Reason, list[str]]:
     """Each reason once, with the targets that it holds for."""
     grouped: dict[Reason, list[str]] = {}
     for target, verdict in row.verdicts.items():
-        for reason in verdict.reasons if verdict.verdict in verdicts else ():
-            grouped.setdefault(reason, []).append(target)
+        for reason in verdict.reasons:
+            if reason.id != "not-run":  # the legend says so
+                grouped.setdefault(reason, []).append(target)
     return grouped
 
 
@@ -39,23 +47,42 @@ def columns(grid: list[list[str]], repeated: int = 1) -> str:
 
     def line(row: list[str], part: list[int]) -> str:
         padded = [row[index].ljust(widths[index] if index != part[-1] else 0) for index in part]
-        styles = [COLOURS.get(text.partition(" ")[0]) for text in padded]
+        styles = [COLOURS.get(text.partition(" ")[0].rstrip("?+")) for text in padded]
         return "".join(click.style(text, fg, bold=row is grid[0]) for text, fg in zip(padded, styles, strict=True))
 
     return "\n\n".join("\n".join(line(row, part) for row in grid) for part in parts)
+
+
+def _every_reason(table: Table) -> Iterator[str]:
+    for row in table.rows:
+        for reason, targets in _reasons(row).items():
+            yield f"{row.cell.name} on {', '.join(targets)}: {reason.text} {reason.url or ''}"
+
+
+def _leading_reasons(table: Table) -> Iterator[str]:
+    places: dict[str, dict[str, list[str]]] = {}
+    for row in table.rows:
+        for target, verdict in row.verdicts.items():
+            if verdict.verdict in ("bad", "risky"):
+                first = verdict.reasons[0]
+                heading = HEADINGS.get(first.id) or f"{first.text} {first.url or ''}"
+                places.setdefault(heading, {}).setdefault(row.cell.name, []).append(target)
+    for heading, cells in places.items():
+        yield heading
+        by_targets: dict[str, list[str]] = {}
+        for cell, targets in cells.items():
+            by_targets.setdefault(", ".join(targets), []).append(cell)
+        yield from (f"  {', '.join(names)} on {targets}" for targets, names in by_targets.items())
+    if places:
+        yield "`plan --cell NAME` gives every reason."
 
 
 def for_terminal(table: Table) -> str:
     sections = [columns(table.verdict_grid())]
     if table.families:
         sections.append(columns(table.family_grid(), repeated=2))
-    sections.append(
-        "\n".join(
-            printable(f"{row.cell.name} on {', '.join(targets)}: {reason.text} {reason.url or ''}").rstrip()
-            for row in table.rows
-            for reason, targets in _reasons(row, ("bad", "risky")).items()
-        )
-    )
+    lines = _every_reason(table) if len(table.rows) <= DETAILED_ROWS else _leading_reasons(table)
+    sections.append("\n".join(printable(line).rstrip() for line in lines))
     sections.append("\n".join(map(printable, table.notes)))
     return "\n\n".join(filter(None, sections))
 
@@ -91,7 +118,7 @@ def for_markdown(table: Table) -> str:
         f"- **{escape(row.cell.name)}** on {escape(', '.join(targets))}: {escape(reason.text)}"
         + (f" ([source](<{reason.url}>))" if reason.url else "")
         for row in table.rows
-        for reason, targets in _reasons(row, ("bad", "risky")).items()
+        for reason, targets in _reasons(row).items()
     ]
     if reasons:
         sections += ["## Reasons", "\n".join(reasons)]

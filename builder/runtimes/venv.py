@@ -97,10 +97,18 @@ class Venv(Runtime):
         env["PATH"] = f"{env.get('PATH', os.defpath)}{os.pathsep}{Path(uv.executable()).parent}"
         with self.project.exclusive("compile", task), tempfile.TemporaryDirectory(dir=folder) as scratch:
             sources, wheels = shutil.copytree(context / "extensions", Path(scratch, "sources")), Path(scratch, "wheels")
-            command = [folder / "bin/python", context / "compile.py", sources, wheels, *cell.capabilities]
+            command: list[str | Path] = [
+                folder / "bin/python",
+                context / "compile.py",
+                sources,
+                wheels,
+                *cell.capabilities,
+            ]
             done = processes.run(command, task.log, env)
             if done.code and re.search(r"CUDA_HOME|detected CUDA version|unsupported GNU|Python\.h: No", done.output):
-                raise diagnose(done.output, Outage("This machine's toolkit cannot compile the extensions. Use an engine."))
+                raise diagnose(
+                    done.output, Outage("This machine's toolkit cannot compile the extensions. Use an engine.")
+                )
             if not done.code:
                 options = ("--python", folder, "--no-deps", "--no-cache", "--compile-bytecode")
                 done = uv.run(self.project, task, "pip", "install", *options, *wheels.glob("*.whl"))

@@ -1,13 +1,17 @@
 """Extensions, compiled for real."""
 
+import platform
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.samples import module, read_lock, write_matrix, write_site
+from tests.support.wheels import wheel
 
 ROOT = Path(__file__).parents[2]
+TORCH = wheel("torch", "2.4.0+cpu", files={"torch.py": "__version__ = '2.4.0+cpu'\nclass version: cuda = None\n"})
 SETUP = """
     import torch
     from setuptools import Extension, setup
@@ -28,7 +32,7 @@ def shell(engine, image, script):
 
 
 def test_a_folder_is_compiled_against_the_cells_torch_in_the_build_image(project, engine, standins, torch_index):
-    torch_index.add(module("torch", "2.4.0+cpu"), flavour="cpu")
+    torch_index.add(TORCH)
     project.write("ops/setup.py", SETUP)
     project.write("ops/ops.cpp", SOURCE)
     block = {"name": "test-ops", "cuda": "cpu", "torch": "2.4", "extensions": ["./ops"]}
@@ -43,16 +47,30 @@ def test_a_folder_is_compiled_against_the_cells_torch_in_the_build_image(project
     assert "ops.cpp:1" in stderr
 
 
-def test_a_toolkit_of_another_major_is_refused_before_the_build(project, standins, torch_index):
+def test_the_venv_runtime_compiles_with_this_machines_compiler(project, linux_x86_64, torch_index):
+    if not shutil.which("c++"):
+        pytest.skip("needs a C++ compiler")
+    torch_index.add(TORCH)
+    project.write("ops/setup.py", SETUP)
+    project.write("ops/ops.cpp", SOURCE)
+    write_matrix(project, {"cuda": "cpu", "torch": "2.4", "python": platform.python_version(), "extensions": ["ops"]})
+    write_site(project, torch_index=torch_index)
+    (record,) = project.run("build", "--runtime", "venv", "--format", "json").json
+    command = [project.cache / "envs" / record["handle"] / "bin/python", "-c", "import my_ops; print(my_ops.__doc__)"]
+    assert subprocess.check_output(command, text=True).strip() == "2.4.0+cpu"
+
+
+def test_a_toolkit_of_another_major_is_refused_before_the_build(project, engine, standins, torch_index):
+    engine.images.get(standins.CUDA_121).tag("test-toolkit")
     torch_index.add(module("torch", "2.4.0+cu118"))
     project.write("ops/setup.py", SETUP)
     block = {"name": "test-ops", "cuda": "cu118", "torch": "2.4", "extensions": ["./ops"]}
-    write_matrix(project, block, base={"image": standins.CUDA_118, "build": standins.CUDA_121})
+    write_matrix(project, block, base={"image": standins.CUDA_118, "build": "test-toolkit"})
     write_site(project, torch_index=torch_index, network="host")
     stderr = project.run("build", code=2).stderr
     assert "has CUDA 12.1.1, which cannot compile extensions for a cu118 torch" in stderr
     assert "building the image" not in stderr
-    assert read_lock(project, "test-ops")["build"]["image"] == standins.CUDA_121
+    assert read_lock(project, "test-ops")["build"]["image"] == "test-toolkit"
 
 
 @pytest.mark.slow

@@ -5,13 +5,17 @@ from builder.evidence import current_evidence
 from builder.facts.gpus import parse
 from builder.report.table import make_table
 from builder.report.text import for_markdown, for_terminal
-from builder.verdicts import judge
+from builder.verdicts import Judge
 from tests.support.evidence import probe, record, result
 
 H100, H20 = ("NVIDIA H100 PCIe", "9.0"), ("NVIDIA H20", "9.0")
 TARGET = Target("h100", parse("H100"), "535.216.01")
 CELL = Cell("cell", Base("b", "b", "b"), "2.4", "cu121", "3.11", targets=(CPU, TARGET))
 ON_GPU = probe(device="cuda")
+
+
+def judge(cell, target, evidence):
+    return Judge(cell, evidence).verdict(target)
 
 
 def evidence(results, records=None):

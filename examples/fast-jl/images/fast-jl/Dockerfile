@@ -62,7 +62,7 @@ RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=typ
     --mount=from=environment,source=/opt/python,target=/opt/python \
     --mount=source=compile.py,target=/run/compile.py --mount=source=extensions,target=/run/extensions,rw \
     --mount=type=cache,id=torchmatrix-compile,target=/run/turn,sharing=locked \
-    . /run/tools/site.sh && /opt/venv/bin/python /run/compile.py 7.0 8.0 9.0
+    . /run/tools/site.sh && /opt/venv/bin/python /run/compile.py /run/extensions /wheels 7.0 8.0 9.0
 
 FROM environment
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \

@@ -1,4 +1,7 @@
-"""Compiles the extensions against this Python's torch, into /wheels. Arguments are the GPUs' compute capabilities."""
+"""Compiles the extensions against this Python's torch, for GPUs of these compute capabilities.
+
+Usage: compile.py SOURCES WHEELS [CAPABILITY...]
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SOURCES = Path("/run/extensions")
-TOOLS = "/opt/build-tools"
+COMPILER = Path("/opt/compiler")  # absent outside an image
 MEMORY_PER_JOB = 4 * 2**30
 MAX_JOBS = 16
 
@@ -47,11 +49,15 @@ def cuda_settings(wanted: list[str]) -> dict[str, str]:
     if not torch.version.cuda:
         return {}
     if not nvcc:
-        print("This image has no nvcc. If an extension needs it, set the base's `build` to a devel image.")
+        print("There is no nvcc. If an extension needs it, set the base's `build` to a devel image.")
         return {}
     toolkit = re.findall(r"release ([\d.]+)", subprocess.check_output([nvcc, "--version"], text=True))[0]
     if toolkit.split(".")[0] != torch.version.cuda.split(".")[0]:
-        sys.exit(f"nvcc is CUDA {toolkit}, but torch is CUDA {torch.version.cuda}. Correct the base's `build` image.")
+        mismatch = f"nvcc is CUDA {toolkit}, but torch is CUDA {torch.version.cuda}."
+        if COMPILER.exists():
+            sys.exit(f"{mismatch} Correct the base's `build` image.")
+        print(mismatch, "Only extensions without CUDA code can be compiled.")
+        return {}
     listed = subprocess.check_output([nvcc, "--list-gpu-arch"], text=True)
     helper = (Path(torch.__file__).parent / "utils/cpp_extension.py").read_text("utf-8")
     # torch refuses a capability that its own list lacks.
@@ -65,27 +71,30 @@ def run(*command: object) -> None:
         sys.exit(1)
 
 
-def main(wanted: list[str]) -> None:
+def main(sources: Path, wheels: Path, wanted: list[str]) -> None:
     # The cell's `env` wins over these settings, while the image's own variables do not.
     own = os.environ.get("CELL_VARIABLES", "").split()
-    settings = {**cuda_settings(wanted), "CC": "/opt/compiler/gcc", "CXX": "/opt/compiler/g++", "MAX_JOBS": str(jobs())}
+    settings = {**cuda_settings(wanted), "MAX_JOBS": str(jobs())}
+    if COMPILER.exists():
+        settings.update(CC=f"{COMPILER}/gcc", CXX=f"{COMPILER}/g++")
     settings = {name: value for name, value in settings.items() if name not in own}
     print(*(f"{name}={value}" for name, value in settings.items()), flush=True)
     for name in [name for name in os.environ if name.startswith("PIP_")]:
         del os.environ[name]
     pip = {"PIP_INDEX_URL": os.environ.get("UV_DEFAULT_INDEX"), "PIP_CERT": os.environ.get("SSL_CERT_FILE")}
     os.environ.update({name: value for name, value in pip.items() if value}, PIP_CONFIG_FILE=os.devnull, **settings)
-    os.environ["PATH"] = f"/opt/compiler:{TOOLS}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [TOOLS, os.environ.get("PYTHONPATH")]))
+    tools = sources / "tools"
+    os.environ["PATH"] = f"{COMPILER}:{tools}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(tools), os.environ.get("PYTHONPATH")]))
 
     pinned = ("--require-hashes", "--no-deps", "-r")
-    run("uv", "pip", "install", "--python", sys.executable, "--target", TOOLS, *pinned, SOURCES / "build-tools.txt")
-    wheel = (sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-cache-dir", "--wheel-dir=/wheels")
-    if (SOURCES / "archives.txt").read_text():
-        run(*wheel, "--disable-pip-version-check", "--no-binary=:all:", *pinned, SOURCES / "archives.txt")
-    for folder in sorted(SOURCES.glob("folders/*")):
+    run("uv", "pip", "install", "--python", sys.executable, "--target", tools, *pinned, sources / "build-tools.txt")
+    wheel = (sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-cache-dir", f"--wheel-dir={wheels}")
+    if (sources / "archives.txt").read_text():
+        run(*wheel, "--disable-pip-version-check", "--no-binary=:all:", *pinned, sources / "archives.txt")
+    for folder in sorted(sources.glob("folders/*")):
         run(*wheel, "--disable-pip-version-check", "--no-deps", folder)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

@@ -1,0 +1,112 @@
+"""What CUDA toolkits and the base images that hold them ask of a machine."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from builder import facts
+from builder.facts.gpus import Gpu
+from builder.versions import minor, numbers
+
+DEBIAN_NAMES = {"bullseye": "11", "bookworm": "12", "trixie": "13"}
+
+
+@dataclass(frozen=True)
+class BaseRequirement:
+    """NVIDIA_REQUIRE_CUDA: a driver of this toolkit or later, or of an older branch that is listed."""
+
+    cuda: str
+    older: frozenset[int] | None  # None where the facts do not list them
+    older_on_geforce: frozenset[int] = field(default_factory=frozenset)
+
+    @classmethod
+    def parse(cls, text: str) -> "BaseRequirement | None":
+        if not (least := re.search(r"(?:^| )cuda>=([\d.]+)", text)):
+            return None
+        pairs = re.findall(r"brand=(\w+),driver>=(\d+)", text)
+        geforce = frozenset(int(branch) for brand, branch in pairs if brand.startswith("geforce"))
+        return cls(least[1], frozenset(int(branch) for _, branch in pairs), geforce)
+
+    def admits(self, gpu: Gpu, branch: int) -> bool | None:
+        own = toolkit_branch(self.cuda)
+        if own is not None and branch >= own:
+            return True
+        if own is None or self.older is None:
+            return None
+        return branch in (self.older_on_geforce if gpu.is_geforce else self.older)
+
+
+def source(topic: str) -> str:
+    return str(facts.load("cuda")["sources"][topic])
+
+
+def _toolkit(cuda: str) -> dict[str, Any]:
+    found: dict[str, Any] = facts.load("cuda")["toolkits"].get(minor(cuda), {})
+    return found
+
+
+def _major(cuda: str, key: str) -> str | None:
+    found: str | None = facts.load("cuda")["majors"].get(cuda.partition(".")[0], {}).get(key)
+    return found
+
+
+def driver_floor(cuda: str) -> str | None:
+    return _major(cuda, "driver")
+
+
+def oldest_capability(cuda: str) -> str | None:
+    return _major(cuda, "capability")
+
+
+def toolkit_branch(cuda: str) -> int | None:
+    return _toolkit(cuda).get("branch")
+
+
+@cache
+def gpu_branch(capability: str) -> int | None:
+    toolkits = facts.load("cuda")["toolkits"].values()
+    return next((entry["branch"] for entry in toolkits if capability in entry.get("gpus", ())), None)
+
+
+def image(cuda: str, kind: str = "base") -> str | None:
+    tag = _toolkit(cuda).get("tag")
+    return f"nvidia/cuda:{tag[0]}-{kind}-{tag[1]}" if tag else None
+
+
+@cache
+def ngc(image: str) -> dict[str, str]:
+    tag = re.search(r"(?:^|/)nvidia/pytorch:(\d\d\.\d\d)", image)
+    return dict(facts.load("cuda")["ngc"].get(tag[1], {})) if tag else {}
+
+
+@cache
+def image_cuda(image: str) -> str | None:
+    tag = re.search(r"(?:^|/)nvidia/cuda:(\d\d\.\d+)", image)
+    return tag[1] if tag else ngc(image).get("cuda")
+
+
+@cache
+def base_requirement(image: str) -> BaseRequirement | None:
+    cuda = image_cuda(image)
+    if cuda is None or ngc(image):
+        return None
+    entry = _toolkit(cuda)
+    older = frozenset(entry["older"]) if "older" in entry else None
+    return BaseRequirement(cuda, older, older if older and entry.get("geforce") else frozenset())
+
+
+@cache
+def glibc(image: str) -> str | None:
+    known: dict[str, dict[str, str]] = facts.load("cuda")["glibc"]
+    ubuntu = re.search(r"ubuntu:?(\d\d\.\d\d)", image)
+    debian = re.search(rf"debian:(\d+)|({'|'.join(DEBIAN_NAMES)})", image)
+    if debian and not ubuntu:
+        return known["debian"].get(debian[1] or DEBIAN_NAMES[debian[2]])
+    return known["ubuntu"].get(ubuntu[1] if ubuntu else ngc(image).get("ubuntu", ""))
+
+
+def is_older(driver: str, floor: str) -> bool:
+    """A bare branch, such as 525, stands for its newest driver."""
+    have = numbers(driver)
+    return have < numbers(floor)[: len(have)]

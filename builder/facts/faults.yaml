@@ -1,0 +1,195 @@
+# Known faults, each no wider than its evidence. docs/faults.md describes the keys.
+
+- id: fast-jl-zeros-v100
+  text: fast_jl's batch-32 kernel cannot launch on a V100, and torch 1.13 drops the error, so the projection is all zeros
+  fix: Set max_batch_size to 8 or 16, and use torch 2.0 or later, which reports a failed launch
+  url: https://github.com/MadryLab/trak/issues/24
+  probe: fast_jl/parity
+  when: {gpu: [V100, V100S], torch: "1.13", packages: {fast-jl: "*"}}
+
+- id: fast-jl-launch-v100
+  text: fast_jl's batch-32 kernel asks for more resources than a V100 has
+  fix: Set max_batch_size to 8 or 16
+  url: https://github.com/MadryLab/trak/issues/24
+  probe: fast_jl/launch
+  when: {gpu: [V100, V100S], torch: ">=2.0", packages: {fast-jl: "*"}}
+  errors: [(fast_jl|CudaProjector|project_rademacher) ... too many resources requested for launch]
+
+- id: fast-jl-zeros-h100
+  text: fast_jl returned all zeros on an H100 with a CUDA 11.8 torch, in an environment that also held CUDA 12.8; the cause is unknown
+  fix: Build fast_jl afresh where only one CUDA is installed, and check it with the fast_jl probes
+  url: https://github.com/MadryLab/trak/issues/81
+  probe: fast_jl/reported-shape
+  when: {gpu: H100, cuda: "11.8", packages: {fast-jl: "*"}}
+
+- id: magma-singular-k80
+  text: The MAGMA in torch 1.3.0 fails on a K80, and calls healthy matrices singular
+  fix: Use torch 1.3.1 or later
+  url: https://github.com/pytorch/pytorch/issues/29096
+  probe: inverse/read-back
+  when: {gpu: K80, torch: ">=1.2,<1.3.1"}  # 1.2 brought the same MAGMA
+  errors: ['inverse_cuda: .*U\(\d{7,}, ?\d{7,}\) is zero']
+
+- id: cusolver-syevd
+  text: cuSOLVER before CUDA 12.1 update 1 crashes in eigh on some ill-conditioned or low-rank matrices, and takes the CUDA context with it
+  fix: Use a torch built for CUDA 12.1 or later, such as 2.1.0+cu121; the base image's CUDA makes no difference
+  url: https://github.com/pytorch/pytorch/issues/94772
+  probe: [eigh/ill-conditioned, eigh/rank-one]
+  when:
+    - {cuda: ">=11.6,<=12.0"}
+    - {cuda: "12.1", cusolver: "<11.4.5"}
+  errors: ['CUSOLVER_STATUS_EXECUTION_FAILED.{0,40}cusolverDn[XSD]syevd']
+
+- id: lazy-linalg-threads
+  text: A process's first CUDA linalg call can raise when several threads make it at once, as under DataParallel
+  fix: Use one process for each GPU (torchrun), or make one linalg call on the GPU before starting threads
+  url: https://github.com/pytorch/pytorch/issues/90613
+  probe: threads/first-linalg-call
+  when: {torch: ">=1.13,<=2.16"}
+  errors: [lazy wrapper should be called at most once]
+
+- id: cufft-ada
+  text: Every FFT fails on Ada GPUs with a torch built for CUDA 11.7 or older
+  fix: Use a torch built for CUDA 11.8 or later
+  url: https://github.com/pytorch/pytorch/issues/88038
+  probe: fft/transforms
+  when: {capability: "8.9", cuda: "<=11.7"}
+  errors: ['(RTX ?40[5-9]0|\bL40?S?\b|\bAda\b) ... CUFFT_INTERNAL_ERROR']
+
+- id: cublas-h20
+  text: cuBLAS 12.1.3.1 dies of a floating-point exception on an H20 in some half-precision matmul shapes
+  fix: Use a torch built for CUDA 12.4 or later, or override nvidia-cublas-cu12 with a newer one
+  url: https://github.com/pytorch/pytorch/issues/133548
+  probe: matmul/half-shapes
+  when: {gpu: H20, cublas: 12.1.3}
+  errors: [\bH20\b ... (Floating point exception|SIGFPE)]
+
+- id: cudnn-conv3d
+  text: cuDNN 9.8 to 9.12 gives silently wrong results for large bfloat16 3-D convolutions
+  fix: Use torch 2.9 or later, which avoids that kernel, or a newer cuDNN
+  url: https://github.com/pytorch/pytorch/issues/163539
+  probe: convolution/large-3d
+  # torch 2.9 goes around it: https://github.com/pytorch/pytorch/pull/163581
+  when: {cudnn: ">=9.8,<9.13", capability: ">=8.0", torch: "<2.9"}
+
+- id: nccl-blackwell
+  text: NCCL 2.26.2 hits an illegal memory access on an RTX PRO 6000 Blackwell once a collective reaches 512 KiB
+  fix: Use torch 2.8 or later, or override nvidia-nccl-cu12 with a newer one
+  url: https://github.com/NVIDIA/nccl/issues/2418
+  probe: ddp/collectives
+  when: {gpu: RTX PRO 6000, nccl: 2.26.2}
+
+- id: numpy-2
+  text: torch 2.2 and older cannot use NumPy 2, so the import warns and Tensor.numpy() raises
+  fix: Install numpy<2, or use torch 2.3 or later
+  url: https://github.com/pytorch/pytorch/issues/107302
+  probe: identity/numpy
+  device: any
+  when: {torch: "<=2.2", packages: {numpy: ">=2"}}
+  errors: [compiled using NumPy 1\.x cannot be run in, "Failed to initialize NumPy: _ARRAY_API not found"]
+
+# Measured on a CPU; docs/probes.md has the releases and the processor.
+
+- id: eigh-large-float32
+  text: float32 eigh of a matrix of size 2,900 raises on the CPU
+  fix: Use float64, or another torch release
+  url: https://github.com/pytorch/pytorch/issues/145801
+  probe: eigh/large-diagonal
+  device: cpu
+  when: {torch: 2.5.1}
+  errors: [Parameter 8 was incorrect on entry to SSYEVD]
+
+- id: threaded-solve
+  text: A batched solve can raise or hang on the CPU after torch.set_num_threads
+  fix: Set OMP_NUM_THREADS instead
+  url: https://github.com/pytorch/pytorch/issues/142815
+  probe: linalg/threaded-solve
+  device: cpu
+  when: {torch: ">=2.0,<=2.16"}
+  errors: ['Parameter 6 was incorrect on entry to [SDCZ]LASWP', Pivots given to lu_solve must all be greater or equal to 1]
+
+- id: lstsq-rank
+  text: Batched lstsq gives wrong solutions on the CPU when the matrices differ in rank
+  fix: Solve them one by one, or use torch 2.16 or later
+  url: https://github.com/pytorch/pytorch/issues/187411
+  probe: linalg/lstsq-rank
+  device: cpu
+  when: {torch: ">=1.13,<=2.13"}
+
+- id: bfloat16-accumulation
+  text: Without oneDNN, a bfloat16 matmul on the CPU also adds up in bfloat16
+  fix: Use torch 2.1 or later
+  url: https://github.com/pytorch/pytorch/issues/95125
+  probe: matmul/bfloat16-accumulation
+  device: cpu
+  when: {torch: ">=1.13,<=2.0"}
+
+- id: attention-window
+  text: scaled_dot_product_attention is wrong on the CPU under a long sliding-window mask
+  fix: Use torch 2.5 or later
+  url: https://github.com/pytorch/pytorch/issues/127055
+  probe: attention/window
+  device: cpu
+  when: {torch: "2.3"}
+
+- id: store-compare-set
+  text: A distributed store's compare_set crashes on Python 3.12
+  fix: Use Python 3.11, or torch 2.5 or later
+  url: https://github.com/pytorch/pytorch/issues/125990
+  probe: ddp/store
+  device: cpu
+  when: {torch: "2.3", python: "3.12"}
+
+- id: gloo-strided-gather
+  text: gloo's gather sends the wrong elements of a tensor that is not contiguous
+  fix: Call .contiguous() first, or use torch 2.13 or later
+  url: https://github.com/pytorch/pytorch/issues/74809
+  probe: ddp/strided-gather
+  device: cpu
+  when: {torch: ">=1.13,<=2.7"}
+
+# These depend on how an environment is put together or started, so only their error text shows them.
+
+- id: nccl-shared-memory
+  text: NCCL cannot start in Docker's default 64 MB of shared memory
+  fix: Run the container with --shm-size=2g --ulimit memlock=-1
+  url: https://github.com/NVIDIA/nccl/issues/342
+  probe: ddp/collectives
+  errors: [Error while creating shared memory segment, 'posix_fallocate failed ?: No space left on device', failed to extend /dev/shm/nccl]
+
+- id: driver-too-old
+  text: With a driver older than its CUDA major, torch only warns, and code falls back to the CPU
+  fix: Use a torch built for a CUDA that the driver supports, or upgrade the driver
+  url: https://github.com/pytorch/pytorch/issues/112553
+  probe: identity/gpu
+  errors: [NVIDIA driver on your system is too old, CUDA driver version is insufficient]
+
+- id: nvjitlink-shadowed
+  text: An older libnvJitLink on LD_LIBRARY_PATH shadows the one that torch's cuSPARSE needs
+  fix: Take the system's CUDA off LD_LIBRARY_PATH
+  url: https://github.com/pytorch/pytorch/issues/144244
+  errors: ['symbol:? _*nvJitLink']
+
+- id: cublas-mixed
+  text: cuBLAS and cuBLASLt from different installs make half-precision matmul fail
+  fix: Take the system's CUDA off LD_LIBRARY_PATH
+  url: https://github.com/pytorch/pytorch/issues/174949
+  errors: ['CUBLAS_STATUS_INVALID_VALUE when calling .?cublasGemm(StridedBatched)?Ex']
+
+- id: torchvision-mismatch
+  text: torchvision was built for another torch release or flavour, so its operators are missing
+  fix: Install torch and torchvision together, from one index
+  url: https://github.com/pytorch/vision/issues/9077
+  errors: ["operator torchvision::nms does not exist"]
+
+- id: executable-stack
+  text: glibc 2.41 and later refuse a library that asks for an executable stack
+  fix: Use a newer build of that library, or an older base
+  url: https://github.com/conda-forge/pytorch-cpu-feedstock/issues/350
+  errors: [cannot enable executable stack]
+
+- id: ptx-too-new
+  text: The driver cannot compile PTX from a newer toolkit than its own
+  fix: Compile for this GPU's own architecture, or with an older toolkit, or upgrade the driver
+  url: https://github.com/MadryLab/trak/issues/68
+  errors: [PTX was compiled with an unsupported toolchain]
