@@ -8,9 +8,9 @@ import json
 import os
 import signal
 import sys
-import tempfile
 from datetime import datetime, timezone
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 from probes import catalog, concurrency, environment, processes, result, workspace
@@ -30,8 +30,9 @@ def main() -> int:
     processes.raise_when_stopped()
     try:
         output = arguments.output and result.writable(arguments.output)
-        report = _probe(arguments, spare_folder=output.parent if output else Path())
-        _deliver(report, output, arguments.format)
+        folder = output.parent if output else Path(os.curdir if os.access(os.curdir, os.W_OK) else gettempdir())
+        report = _probe(arguments, spare_folder=folder)
+        _deliver(report, arguments.format, output, folder)
         return result.exit_code(report)
     except BadInput as error:
         _say(str(error))
@@ -64,14 +65,13 @@ def _probe(arguments: argparse.Namespace, spare_folder: Path) -> dict[str, Any]:
     return result.assemble(started, selection.recorded(), facts, steps, outage)
 
 
-def _deliver(report: dict[str, Any], output: Path | None, form: str) -> None:
+def _deliver(report: dict[str, Any], form: str, output: Path | None, folder: Path) -> None:
     if form != "none":
         _write(_STDOUT, (json.dumps([report], indent=2) if form == "json" else summary(report)) + "\n")
     if output:
         result.write(report, output)
     elif form != "json":
         # A new name each time, since the nodes of a cluster share their folders.
-        folder = os.curdir if os.access(os.curdir, os.W_OK) else tempfile.gettempdir()
         output = Path(folder, f"torchmatrix-{report['started'][:10]}-{report['id'][:8]}.json")
         result.write(report, output)
         _say(f"The result is in {output}")

@@ -28,13 +28,13 @@ def execute(probe: Probe, run: Run) -> Finding:
     )
 
 
-def call(probe: Probe, run: Run) -> None:
+def call(probe: Probe, run: Run) -> object:
     arguments = dict(probe.arguments)
     if isinstance(arguments.get("dtype"), str):
         arguments["dtype"] = getattr(torch, arguments["dtype"])
     if probe.start == "warm":
         torch.default_generator.manual_seed(0)
-    probe.function(run, **arguments)
+    return probe.function(run, **arguments)
 
 
 def finding_for(error: BaseException, inside: Path | None = None) -> Finding:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.machinery
-import importlib.util
 import inspect
 import json
 import os
@@ -11,6 +9,7 @@ import re
 import sys
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Callable, Iterator
 
 import probes
@@ -61,7 +60,8 @@ def run_declared(run: Run, folder: Path, file: str, name: str, label: str) -> No
     if "torch" in sys.modules:
         load_torch()  # a plain `import torch` leaves TF32 on
     try:
-        call(declared[0], run)
+        if call(declared[0], run) is not None:  # `return a == b` must not pass
+            raise Ended(Finding("error", "it returned a value, which nothing checks; use assert or run.require"))
     except Exception as error:
         raise Ended(finding_for(error, inside=folder)) from None
     finally:
@@ -83,11 +83,10 @@ def _load(folder: Path, file: str) -> list[_Declaration]:
     # Under its own name where that is free, so that ranks can import its functions.
     name = re.sub(r"\W", "_", path.stem)
     name = f"user_{name}" if name in (*sys.modules, "torch") else name
-    loader = importlib.machinery.SourceFileLoader(name, str(path))
-    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
-    assert spec
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    loader.exec_module(sys.modules[name])
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    # Not optimised, whatever PYTHONOPTIMIZE says: that would remove its asserts.
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True, optimize=0), vars(module))
     return declarations
 
 

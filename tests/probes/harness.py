@@ -102,6 +102,23 @@ class Sandbox:
     def run(self, *arguments: str, request: object = None) -> Finished:
         return self.finish(self.start(*arguments, request=request))
 
+    def run_own(self, probes: list[dict[str, Any]], files: dict[str, str], *arguments: str) -> Finished:
+        """Hand over a read-only folder of `files` as the host does, and run the user's `probes` alone."""
+        project = self.folder / "project"
+        project.mkdir()
+        for name, text in files.items():
+            (project / name).parent.mkdir(parents=True, exist_ok=True)
+            (project / name).write_text(textwrap.dedent(text))
+        paths = [project, *project.rglob("*")]
+        for path in paths:
+            path.chmod(0o555 if path.is_dir() or path.suffix == ".sh" else 0o444)
+        try:
+            request = {"user": {"folder": "../project", "probes": probes}}
+            return self.run(*(arguments or ("--only", "user")), request=request)
+        finally:
+            for path in paths:
+                path.chmod(0o755)
+
     def survivors(self) -> list[str]:
         """The processes that still run with a path of this sandbox on their command line."""
         found = []

@@ -159,6 +159,7 @@ def test_results_name_no_user_host_or_token(sandbox: Sandbox) -> None:
         ([], {"expects": {}}, "unknown key 'expects'"),
         ([], {"expect": {"python": 3.1}}, "python in expect must be a str"),
         ([], {"gpus": ["V100"]}, "a GPU must be an object"),
+        (["--only", "user"], None, "matches no probe"),
     ],
 )
 def test_bad_input_exits_2(sandbox: Sandbox, arguments: list[str], request_: object, says: str) -> None:
