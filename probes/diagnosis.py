@@ -45,6 +45,9 @@ _EXTENSION_ADVICE = {
         "it needs a symbol that torch {torch} lacks, so it was compiled against another torch or C++ ABI; "
         "compile it against this one, without build isolation and without a cached wheel"
     ),
+    r"module 'torch[\w.]*' has no attribute|cannot import name .* from 'torch['.]|No module named 'torch\.": (
+        "it uses a part of torch that {torch} lacks; choose a release of it that was written for this torch"
+    ),
     r"lib(torch_cuda\w*|c10_cuda)\.so: cannot open": (
         "it was compiled against another CUDA build of torch, and this one is for {cuda}; compile it against this one"
     ),

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import traceback
 from pathlib import Path
+from typing import Callable
 
 from probes.api import Probe, Run
 from probes.diagnosis import host_trouble
 from probes.lazy import torch
 from probes.outcomes import Ended, Finding, outage
+
+_MACHINERY = re.compile(r"^<|/importlib/|/probes/(lazy|forkserver)\.py$")
 
 
 def execute(probe: Probe, run: Run) -> Finding:
@@ -34,7 +38,8 @@ def call(probe: Probe, run: Run) -> object:
         arguments["dtype"] = getattr(torch, arguments["dtype"])
     if probe.start == "warm":
         torch.default_generator.manual_seed(0)
-    return probe.function(run, **arguments)
+    function: Callable[..., object] = probe.function
+    return function(run, **arguments)
 
 
 def finding_for(error: BaseException, inside: Path | None = None) -> Finding:
@@ -45,7 +50,7 @@ def finding_for(error: BaseException, inside: Path | None = None) -> Finding:
     trouble = host_trouble(text)
     if trouble:
         return outage(f"{trouble} ({text.splitlines()[0]})")
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _MACHINERY.search(frame.filename)]
     frames = [frame for frame in frames if inside in Path(frame.filename).parents] or frames
     place = f" (at {Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
     return Finding("wrong" if isinstance(error, AssertionError) else "error", text + place)

@@ -11,6 +11,7 @@ Json = Dict[str, Any]
 
 OLDEST_TORCH = (1, 13)
 _NAMED_IDS = 4
+_SELF_EXPLAINING = ("identity/", "extensions/", "user/")
 _BLOCKING_ADVICE = (
     "Where a failure gives no advice, try another torch release or CUDA flavour; `--only ID` runs one probe again."
 )
@@ -108,7 +109,9 @@ def _conclusion(result: Json, blocking: Sequence[Json], advisory: Sequence[Json]
     if result["outcome"] == "outage":
         return f"No verdict, because the machine got in the way: {result['message']}"
     if blocking:
-        diagnosed = all(each["id"].startswith("identity/") or "What to do:" in each["message"] for each in blocking)
+        diagnosed = all(
+            each["id"].startswith(_SELF_EXPLAINING) or "What to do:" in each["message"] for each in blocking
+        )
         advice = "" if diagnosed else f"{textwrap.fill(_BLOCKING_ADVICE, 110)}\n"
         return f"{advice}FAILED: {_count(blocking, 'blocking probe')} failed."
     passed = [each for each in result["probes"] if each["status"] == "pass"]
