@@ -52,7 +52,7 @@ def need_distributed(run: Run) -> None:
 
 def serve(folder: str) -> NoReturn:
     """Where a rank of torchrun begins."""
-    _live(Path(folder), int(os.environ["RANK"]), lambda: pickle.loads(Path(folder, "job").read_bytes()), "env://")
+    _live(Path(folder), int(os.environ["RANK"]), lambda: pickle.loads(Path(folder, "job").read_bytes()))
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,16 @@ class _Job:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
 
-    def work(self, rank: int, rendezvous: str) -> Any:
+    def work(self, rank: int, meeting_file: Path | None) -> Any:
+        """Without a file to meet in, the ranks meet where torchrun's variables say."""
         device = torch.device(self.device_type)
         if self.device_type == "cuda":
             device = torch.device("cuda", rank if self.backend == "nccl" else 0)
             torch.cuda.set_device(device)
         loopback = "lo" if sys.platform == "linux" else "lo0"
         os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-        torch.distributed.init_process_group(self.backend, rendezvous, rank=rank, world_size=WORLD_SIZE)
+        store = meeting_file and torch.distributed.FileStore(str(meeting_file), WORLD_SIZE)
+        torch.distributed.init_process_group(self.backend, store=store, rank=rank, world_size=WORLD_SIZE)
         answer = self.function(rank, device, *self.arguments)
         torch.distributed.barrier()
         torch.distributed.destroy_process_group()
@@ -86,14 +88,14 @@ def _backend(run: Run) -> str:
     return backend
 
 
-def _live(folder: Path, rank: int, job: Callable[[], _Job], rendezvous: str) -> NoReturn:
+def _live(folder: Path, rank: int, job: Callable[[], _Job], meeting_file: Path | None = None) -> NoReturn:
     """A rank's whole life."""
     gc.disable()  # it is short, and mostly imports, which collections slow down
     code = 1
     try:
         faulthandler.enable(os.open(folder / f"stack{rank}", os.O_WRONLY | os.O_CREAT), False)
         try:
-            answer = job().work(rank, rendezvous)
+            answer = job().work(rank, meeting_file)
         except BaseException as error:
             answer = finding_for(error)
         partial = folder / f"answer{rank}.partial"
@@ -113,7 +115,7 @@ def _fork(folder: Path, job: _Job) -> dict[int, int]:
         running[rank] = os.fork()
         if running[rank] == 0:
             torch.set_num_threads(1)
-            _live(folder, rank, lambda: job, f"file://{folder}/store")
+            _live(folder, rank, lambda: job, folder / "store")
     codes: dict[int, int] = {}
     while running:
         for rank, pid in list(running.items()):

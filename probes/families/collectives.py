@@ -91,7 +91,7 @@ def strided_gather(run: Run) -> None:
     "ddp/store",
     blocking=False,
     devices=("cpu",),
-    advice="torchrun's rendezvous needs this call: use torch 2.4 or later, or Python 3.11",
+    advice="torchrun's rendezvous needs this call: use a newer torch, or Python 3.11",
     url="https://github.com/pytorch/pytorch/issues/125990",
 )
 def store(run: Run) -> None:

@@ -26,7 +26,7 @@ def by_definition(frame: Tensor, weight: Tensor) -> Tensor:
     blocking=False,
     devices=("cuda",),
     timeout=300,
-    advice="use cuDNN 9.15 or later, or run large 3-D convolutions in float32 or with cuDNN switched off",
+    advice="use cuDNN 9.15 or later, or switch cuDNN off around large 3-D convolutions",
     url="https://github.com/pytorch/pytorch/issues/163539",
 )
 def large_3d(run: Run) -> None:

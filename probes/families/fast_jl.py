@@ -30,7 +30,6 @@ Projector = Callable[..., Tensor]
 
 
 def load(run: Run) -> Any:
-    torch.empty(0)  # the extension finds torch's libraries only once they are loaded
     try:
         module = importlib.import_module("fast_jl")
     except ModuleNotFoundError as error:

@@ -14,6 +14,7 @@ from probes.outcomes import Finding
 from probes.selection import matches
 from probes.versions import same_version, starts_with
 from tests.probes.harness import ROOT
+from tests.probes.sabotage import PROBES
 
 
 def outcome(function: Callable[[Run], None]) -> Finding:
@@ -63,7 +64,9 @@ def test_ids_are_unique_and_documented() -> None:
     ids = [each.id for each in built_in()]
     assert len(set(ids)) == len(ids)
     manual = (ROOT / "docs/probes.md").read_text(encoding="utf-8")
-    assert [each for each in ids if f"`{each.partition('[')[0]}" not in manual] == []
+    # The families that have a page of their own need only be named.
+    names = {each.id.partition("[")[0] + "`" for each in PROBES} | {each.partition("/")[0] for each in ids}
+    assert [name for name in names if f"`{name}" not in manual] == []
 
 
 @pytest.mark.parametrize(

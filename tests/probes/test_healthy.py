@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from probes.bundle import suite_hash
-from probes.catalog import built_in
+from tests.probes import known_faults
 from tests.probes.harness import Finished, Sandbox, linux_only
-from tests.probes.sabotage import TESTED_ELSEWHERE
+from tests.probes.sabotage import PROBES, TESTED_ELSEWHERE
 
 
 @pytest.fixture(scope="module")
@@ -43,11 +43,28 @@ def entries(finished: Finished) -> list[dict]:
     return [each for each in finished.result["probes"] if each["id"].partition("/")[0] not in TESTED_ELSEWHERE]
 
 
-def test_every_probe_passes(healthy: Finished) -> None:
-    allowed = set() if sys.platform == "linux" else {"identity/libraries"}
+def test_every_probe_passes_but_for_known_faults(healthy: Finished) -> None:
+    allowed = {*known_faults.STATUSES, "fast_jl/import", *(() if sys.platform == "linux" else ["identity/libraries"])}
     assert [each for each in entries(healthy) if each["status"] != "pass" and each["id"] not in allowed] == []
-    assert list(healthy.statuses()) == [probe.id for probe in built_in() if "cpu" in probe.devices]
-    assert healthy.code == 0
+    assert [each["id"] for each in entries(healthy)] == [probe.id for probe in PROBES if "cpu" in probe.devices]
+    assert healthy.code == (healthy.probe("eigh/large-diagonal")["status"] != "pass")
+
+
+@pytest.mark.parametrize("probe_id", known_faults.STATUSES)
+def test_a_known_fault_shows_in_the_releases_that_have_it(healthy: Finished, probe_id: str) -> None:
+    environment = healthy.result["environment"]
+    release = environment["torch"].partition("+")[0]
+    if release not in known_faults.RELEASES or "AMD EPYC" not in environment["cpu"]:
+        pytest.skip(f"measured only for torch {', '.join(known_faults.RELEASES)} on AMD EPYC")
+    entry = healthy.probe(probe_id)
+    assert entry["status"] == known_faults.STATUSES[probe_id][known_faults.RELEASES.index(release)], entry["message"]
+    assert entry["blocking"] is (probe_id == "eigh/large-diagonal")
+    assert ("What to do: " in entry["message"]) is (entry["status"] not in ("pass", "skipped"))
+
+
+def test_the_result_says_that_fast_jl_was_not_tested(healthy: Finished) -> None:
+    assert healthy.probe("fast_jl/import")["status"] == "skipped"
+    assert "was not tested" in healthy.probe("fast_jl/import")["message"]
 
 
 def test_no_tolerance_admits_one_percent(healthy: Finished) -> None:

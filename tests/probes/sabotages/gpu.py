@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, Callable
 
-from probes.families import convolution, fast_jl, matmul
+from probes.families import convolution, fast_jl, inverse, matmul
 from probes.lazy import torch
 from tests.probes.sabotages.tools import DAMAGE, USUAL, Sabotage, after, damaged, fail, patch, together, wrap
 
@@ -93,9 +93,13 @@ def last_frame_lost(output: Any) -> Any:
     return output
 
 
+def gpu_batches() -> None:
+    inverse.BATCHES = inverse.GPU_BATCHES
+
+
 REFUSED = installed(fail(RuntimeError(TOO_MANY_RESOURCES)), batches=[32])
 SILENT = installed(DAMAGE["zeros"], batches=[32])
-HALF = together(gpu(), patch(LINEAR, in_float32), patch("matmul", in_float32))
+IN_FLOAT32 = together(patch(LINEAR, in_float32), patch("matmul", in_float32))
 SHAPES, LARGE = "matmul/half-shapes", "convolution/large-3d"
 
 SABOTAGES = [
@@ -130,7 +134,7 @@ SABOTAGES = [
     kernel("an A100 that refuses", "*32]", REFUSED, status="error", says=TOO_MANY_RESOURCES),
     kernel("a V100 with another error", "*32]", gpu(7), installed(fail(RuntimeError("no image"))), status="error"),
     *after(
-        HALF,
+        together(gpu(), IN_FLOAT32),
         "a healthy GPU",
         [
             *damaged(SHAPES, LINEAR, *USUAL),
@@ -147,6 +151,8 @@ SABOTAGES = [
             Sabotage("a large workspace", LARGE, wrap(CONV, out_of_memory), "skipped", "memory ran out"),
         ],
     ),
+    Sabotage("a GPU's batches", "inverse/batched", gpu_batches, "pass", slow=True),
+    Sabotage("the reported shapes", SHAPES, IN_FLOAT32, "pass", slow=True),
     Sabotage("a small GPU", LARGE, gpu(free_gibibytes=15.5), "skipped", "15.5 GiB is free", device="cuda"),
     *[
         Sabotage("an old GPU", glob, gpu(7), "skipped", "bfloat16 needs", device="cuda")

@@ -1,0 +1,16 @@
+"""How real releases fare on the probes for known faults: x86-64 Linux wheels, measured on AMD EPYC."""
+
+from __future__ import annotations
+
+import sys
+
+RELEASES = ("1.13.1", "2.1.0", "2.3.1", "2.5.1", "2.16.0")
+STATUSES = {
+    "eigh/large-diagonal": ("pass", "pass", "pass", "error", "pass"),
+    "linalg/threaded-solve": ("pass", "error", "error", "error", "error"),
+    "linalg/lstsq-rank": ("wrong", "wrong", "wrong", "wrong", "pass"),
+    "matmul/bfloat16-accumulation": ("wrong", "pass", "pass", "pass", "pass"),
+    "attention/window": ("skipped", "pass", "wrong", "pass", "pass"),
+    "ddp/store": ("pass", "pass", "crash" if sys.version_info >= (3, 12) else "pass", "pass", "pass"),
+    "ddp/strided-gather": ("wrong", "wrong", "wrong", "wrong", "pass"),
+}
