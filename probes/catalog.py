@@ -8,6 +8,7 @@ from probes import user
 from probes.api import Probe, declared_in
 from probes.families import (
     attention,
+    binaries,
     collectives,
     convolution,
     ddp,
@@ -28,6 +29,7 @@ from probes.selection import Selection, matches, may_match, nearest
 
 FAMILIES = (
     identity,
+    binaries,
     projection,
     fast_jl,
     inverse,

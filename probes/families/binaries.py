@@ -1,0 +1,113 @@
+"""What do the installed binaries hold, and do they fit together?"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+from pathlib import Path
+from typing import Iterable
+
+from probes.api import Run, probe
+from probes.binaries import survey, toolchain, tracing
+from probes.environment import installed_packages
+from probes.origin import torch_file
+from probes.versions import numbers
+
+inspection = functools.partial(probe, devices=("cpu",), start="bare", timeout=300)
+_PUT_BACK = "take the other copy off LD_LIBRARY_PATH and LD_PRELOAD"
+_SHOWN = 6
+
+
+@inspection("binaries/loader", advice=f"{_PUT_BACK}, or install what is missing or damaged")
+def loader(run: Run) -> None:
+    if unknown := _survey(run)["unknown"]:
+        run.skip(unknown)
+    _check(run, "loader")
+
+
+@inspection("binaries/mixed", advice=_PUT_BACK, url="https://github.com/pytorch/pytorch/issues/174949")
+def mixed(run: Run) -> None:
+    _check(run, "mixed")
+
+
+@inspection("binaries/shadowed", blocking=False, advice=f"{_PUT_BACK}, or reinstall the wheel that torch needs")
+def shadowed(run: Run) -> None:
+    _check(run, "shadowed")
+
+
+@inspection(
+    "binaries/stack",
+    advice="use a base with glibc 2.40 or older, or run `patchelf --clear-execstack` on the file",
+    url="https://github.com/conda-forge/pytorch-cpu-feedstock/issues/350",
+)
+def stack(run: Run) -> None:
+    _check(run, "stack")
+
+
+@inspection("binaries/extensions", advice="install or compile a build for this torch and its CUDA, without pip's cache")
+def extensions(run: Run) -> None:
+    _check(run, "extensions")
+
+
+@inspection("binaries/runtime", blocking=False, advice="install or compile a build for torch's CUDA")
+def runtime(run: Run) -> None:
+    _check(run, "runtime")
+
+
+@inspection("binaries/architectures", blocking=False, advice="look for a list of its own in the package's setup.py")
+def architectures(run: Run) -> None:
+    _check(run, "architectures")
+
+
+@inspection("binaries/kernels", blocking=False, advice="reinstall the package; if it is whole, upgrade torchmatrix")
+def kernels(run: Run) -> None:
+    _check(run, "kernels")
+
+
+@inspection("binaries/compiler", blocking=False, url="https://github.com/pybind/pybind11/issues/4606")
+def compiler(run: Run) -> None:
+    folder = _torch_folder(run)
+    cuda = tracing.built_for(folder) or run.skip("torch was built without CUDA")
+    nvcc = toolchain.nvcc_release() or run.skip("there is no nvcc")
+    if numbers(nvcc)[:1] != numbers(cuda)[:1]:
+        run.skip(f"nvcc {nvcc} is not this torch's: to compile an extension, it needs one of CUDA {numbers(cuda)[0]}")
+    _require_none(run, toolchain.conflicts(nvcc, folder))
+
+
+@probe("binaries/setuptools", devices=("cpu",), blocking=False)
+def setuptools(run: Run) -> None:
+    if importlib.util.find_spec("setuptools") is None:
+        run.skip("setuptools is not installed")
+    try:
+        importlib.import_module("torch.utils.cpp_extension")
+    except ImportError as error:
+        cause = f"setuptools {installed_packages().get('setuptools')} is too new; install setuptools<70: {error}"
+        raise ImportError(
+            f"no extension can be compiled: {cause if 'pkg_resources' in str(error) else error}"
+        ) from None
+
+
+def _torch_folder(run: Run) -> Path:
+    return Path(torch_file() or run.skip("torch is not installed")).absolute().parent
+
+
+def _survey(run: Run) -> survey.Survey:
+    folder = _torch_folder(run)
+    if not survey.glibc():
+        run.skip("binaries are inspected only on Linux with glibc")
+    if not tracing.compiled_module(folder):
+        run.skip(f"{folder} holds no compiled torch for this Python")
+    found = survey.shared(folder)
+    run.record(binaries=found["record"])
+    return found
+
+
+def _check(run: Run, topic: str) -> None:
+    _require_none(run, _survey(run)["problems"][topic])
+
+
+def _require_none(run: Run, problems: Iterable[str]) -> None:
+    lines = list(problems)
+    more = [f"and {len(lines) - _SHOWN} more"] if len(lines) > _SHOWN else []
+    run.require(not lines, "\n".join(lines[:_SHOWN] + more))
