@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import tempfile
+import time
 import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -74,7 +75,7 @@ class _Job:
         torch.distributed.init_process_group(self.backend, store=store, rank=rank, world_size=WORLD_SIZE)
         answer = self.function(rank, device, *self.arguments)
         torch.distributed.barrier()
-        torch.distributed.destroy_process_group()
+        # No destroy_process_group(): it can deadlock, holding the GIL while a gloo thread needs it to free a tensor.
         return answer
 
 
@@ -102,6 +103,8 @@ def _live(folder: Path, rank: int, job: Callable[[], _Job], meeting_file: Path |
         partial.write_bytes(pickle.dumps(answer))
         partial.replace(partial.with_suffix(""))
         code = isinstance(answer, Finding)
+        while not code and not all((folder / f"answer{each}").exists() for each in range(WORLD_SIZE)):
+            time.sleep(0.005)  # leaving would reset a connection that the other rank may still be reading
     except BaseException:
         traceback.print_exc()
     finally:
