@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Iterator
 
 _MOST_JOBS = 4  # beyond this the longest probe sets the time, and only memory grows
-_BYTES_PER_JOB = 1 << 30  # the largest probes import torch in two more processes
+_BYTES_PER_JOB = 1 << 30  # torch, and the probe's own imports and tensors
 
 
 def default_jobs() -> int:

@@ -90,6 +90,8 @@ def _collect(running: dict[Connection, _Running]) -> Iterator[tuple[int, Finding
                 finding = worker.recv() if worker in ready else _LOST
             except (EOFError, OSError):
                 finding = _LOST
+            if finding is _LOST:
+                worker.close()  # a late answer must not be taken for the next job's
             del running[worker]
             yield each.index, finding, time.monotonic() - each.started
 
@@ -108,14 +110,12 @@ def fork_server(lanes: int = 1) -> Iterator[ForkServer]:
 
 
 def _import_and_work(lanes: Sequence[Connection], channel: Connection) -> None:
-    gc.disable()  # torch's import makes many objects and little garbage
     try:
         load_torch()
     except BaseException as error:
         channel.send(finding_for(error))
         return
     gc.freeze()  # else a collection in a child would copy every page of torch's objects
-    gc.enable()
     processes.raise_when_stopped()
     with contextlib.ExitStack() as workers:
         for lane in lanes:

@@ -21,6 +21,7 @@ from probes.request import Request, UserFile
 from probes.selection import Selection
 
 _DRIVER_SECONDS = 120
+_LARGEST = "ddp/gradients"  # each of its ranks imports torch, which sets the peak of memory
 _AFTER_OUTAGE = Finding("skipped", "an outage ended the run")
 _WITHOUT_TORCH = Finding("skipped", f"torch does not import: see {identity.IMPORT}")
 _WITHOUT_GPU = Finding("skipped", f"torch cannot use the GPU: see {identity.GPU}")
@@ -53,6 +54,11 @@ def _survey_driver(timeout: float) -> Driver:
     finding = isolated(lambda: Finding("pass", facts={"driver": survey()}), timeout)
     driver: Driver = finding.facts.get("driver", Driver(unresponsive=True))
     return driver
+
+
+def _shares_the_machine(probe: Probe, device: str) -> bool:
+    """A GPU is probed by one process at a time, and a user's probe may count on having the machine to itself."""
+    return device == "cpu" and not user.owns(probe) and probe.id != _LARGEST
 
 
 @dataclass
@@ -92,8 +98,7 @@ class _Supervisor:
         return self.server.isolated(listing, self.timeout or user.LOAD_SECONDS)
 
     def _findings(self, plan: Sequence[tuple[Probe, str]]) -> Iterator[tuple[Finding, float]]:
-        # A GPU is probed by one process at a time, and a user's probe may count on having the machine to itself.
-        for together, entries in itertools.groupby(plan, lambda each: each[1] == "cpu" and not user.owns(each[0])):
+        for together, entries in itertools.groupby(plan, lambda entry: _shares_the_machine(*entry)):
             for batch in [list(entries)] if together else [[entry] for entry in entries]:
                 yield from self._run_batch(batch)
 
