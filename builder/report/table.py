@@ -1,16 +1,18 @@
 """The table as data: cells by targets, and cells by probe families."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from builder.blocking import describe, today
 from builder.cells import Cell, Target
 from builder.evidence import Evidence
-from builder.facts.faults import Fault
+from builder.facts.faults import LIBRARIES, Fault
+from builder.known_good import KnownGood
 from builder.reasons import SCOPES, Verdict
 from builder.results import Probe, Result
-from builder.verdicts import Judge
+from builder.stacks import Stack
+from builder.verdicts import Judge, published_verdict
 
 MARKS = {"measured": "", "inspected": "+", "predicted": "?"}
 LEGEND = "? is predicted from version numbers, + inspected in the binaries, and the rest measured."
@@ -36,11 +38,21 @@ class Run:
 
 
 @dataclass(frozen=True)
+class PublishedRow:
+    """A published image, judged on its own evidence."""
+
+    entry: KnownGood
+    verdicts: dict[str, Verdict]
+
+
+@dataclass(frozen=True)
 class Row:
     cell: Cell
     verdicts: dict[str, Verdict]
     runs: list[Run]
     evidence: Evidence
+    stack: Stack
+    published: list[PublishedRow]
 
 
 @dataclass(frozen=True)
@@ -56,17 +68,23 @@ class Table:
     def notes(self) -> list[str]:
         scopes = {verdict.scope for row in self.rows for verdict in row.verdicts.values()}
         scopes |= {run.result.scope for row in self.rows for run in row.runs}
+        return [LEGEND, *(note for scope, note in SCOPE_NOTES.items() if scope in scopes), *self.waiver_notes]
+
+    @property
+    def waiver_notes(self) -> list[str]:
         waived: dict[str, list[str]] = {}
         for row in self.rows:
             for waiver in row.cell.waivers:
                 waived.setdefault(describe(waiver), []).append(row.cell.name)
-        notes = [LEGEND] + [note for scope, note in SCOPE_NOTES.items() if scope in scopes]
-        return notes + [f"{', '.join(cells)}: {text}" for text, cells in waived.items()]
+        return [f"{', '.join(cells)}: {text}" for text, cells in waived.items()]
 
     def verdict_grid(self) -> list[list[str]]:
         grid = [["cell", *(target.name for target in self.targets)]]
         for row in self.rows:
             grid.append([row.cell.name, *(_label(row.verdicts.get(target.name)) for target in self.targets)])
+            for one in row.published:
+                labels = (_label(one.verdicts.get(target.name)) for target in self.targets)
+                grid.append([f"{row.cell.name}, published {one.entry.built:%Y-%m-%d}", *labels])
         return grid
 
     def family_grid(self) -> list[list[str]]:
@@ -79,7 +97,8 @@ class Table:
         return grid
 
     def data(self) -> dict[str, Any]:
-        return {"schema": 1, "cells": [_row_data(row) for row in self.rows]}
+        newest = max((row.evidence.history[-1].started for row in self.rows if row.evidence.history), default=None)
+        return {"schema": 1, "as_of": newest and newest.isoformat(), "cells": [_row_data(row) for row in self.rows]}
 
 
 def make_table(
@@ -90,7 +109,13 @@ def make_table(
         found = evidence[cell.name]
         judge = Judge(cell, found, faults)
         verdicts = {target.name: judge.verdict(target) for target in cell.targets}
-        rows.append(Row(cell, verdicts, runs_of(found.current), found))
+        published = [
+            PublishedRow(
+                one.entry, {target.name: published_verdict(cell, one, target, faults) for target in cell.targets}
+            )
+            for one in found.published
+        ]
+        rows.append(Row(cell, verdicts, runs_of(found.current), found, judge.stack, published))
     return Table([target for target in targets if any(target.name in row.verdicts for row in rows)], rows)
 
 
@@ -134,7 +159,16 @@ def _row_data(row: Row) -> dict[str, Any]:
         "cuda": cell.cuda,
         "python": cell.python,
         "platform": cell.platform,
-        "targets": {name: asdict(verdict) for name, verdict in row.verdicts.items()},
+        "targets": {name: verdict.data() for name, verdict in row.verdicts.items()},
+        "uses": {"torch": row.stack.torch, "cuda": row.stack.cuda, "base_cuda": row.stack.base_cuda}
+        | {name: row.stack.libraries.get(name) or None for name in LIBRARIES},
+        "published": [
+            {
+                "reference": one.entry.reference,
+                "targets": {name: verdict.data() for name, verdict in one.verdicts.items()},
+            }
+            for one in row.published
+        ],
         "waivers": [
             {
                 "probe": one.probe,

@@ -1,0 +1,42 @@
+"""The last stage: from the evidence to the table, and from the table to report/."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from builder import files
+from builder.cells import Cell
+from builder.changes import Change
+from builder.evidence import gather
+from builder.progress import say
+from builder.report import news
+from builder.report.table import Table, make_table
+from builder.report.text import for_markdown
+from builder.session import Session
+
+
+def tabulate(session: Session, cells: Sequence[Cell]) -> Table:
+    project = session.project
+    evidence = gather(project, list(cells), session.store)
+    return make_table(list(cells), project.matrix.targets, evidence, project.matrix.faults)
+
+
+def changes_data(changes: list[Change]) -> dict[str, Any]:
+    return {"schema": 1, "changes": [asdict(change) for change in changes]}
+
+
+def write_report(
+    session: Session, table: Table, changes: list[Change] | None = None, readme: Path | None = None
+) -> None:
+    folder = session.project.report
+    files.write(folder / "table.json", json.dumps(table.data(), indent=2) + "\n")
+    files.write(folder / "table.md", for_markdown(table))
+    if changes is None:
+        for name in ("changes.json", "changes.md"):
+            (folder / name).unlink(missing_ok=True)
+    else:
+        files.write(folder / "changes.json", json.dumps(changes_data(changes), indent=2) + "\n")
+        files.write(folder / "changes.md", news.for_markdown(changes, table.waiver_notes))
+    say(f"The report is in {folder}")
