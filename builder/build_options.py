@@ -12,6 +12,9 @@ from builder.progress import Task
 from builder.project import Project
 from builder.runtimes import Engine
 
+# Every build step holds this, which tells this tool's build cache from others'.
+STEP_MARK = "/run/tools/site.sh"
+
 
 def tag(cell: Cell) -> str:
     return f"torchmatrix:{cell.name}"

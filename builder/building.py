@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from builder import files
+from builder import disk, files, ledger, leftovers
 from builder.cells import Cell
 from builder.errors import Failure, Refused
 from builder.lock.model import ALL_PARTS, Lock, Part
@@ -11,8 +11,9 @@ from builder.lock.state import SEED_FILE, LockState, committed_state, seed_text,
 from builder.progress import Task
 from builder.project import Project
 from builder.render import Context, render
-from builder.results import Record, Store, now
+from builder.results import Record, now
 from builder.runtimes import Engine, Runtime
+from builder.store import Store
 from builder.toolkits import check_toolkit
 
 
@@ -38,6 +39,7 @@ def identity(project: Project, cell: Cell) -> Identity:
 
 
 def write_context(project: Project, cell: Cell, context: Context) -> None:
+    leftovers.remove_drafts(project.context(cell), project.context(cell) / "wheels")
     context.write(project.context(cell))
     if project.substitutes(cell):
         files.write(project.context(cell) / SEED_FILE, seed_text(committed_state(project, cell)))
@@ -95,7 +97,8 @@ def find_build(records: list[Record], runtime: Runtime, cell: Cell, current: Ide
     return None
 
 
-def build_cell(project: Project, cell: Cell, runtime: Runtime, store: Store, task: Task, locked: bool) -> Record:
+def build_cell(cell: Cell, runtime: Runtime, store: Store, budget: disk.Budget, task: Task, locked: bool) -> Record:
+    project = runtime.project
     if locked:
         _check_locked(project, cell, runtime)
     engine = runtime if isinstance(runtime, Engine) else None
@@ -104,10 +107,12 @@ def build_cell(project: Project, cell: Cell, runtime: Runtime, store: Store, tas
     if record := find_build(store.records(), runtime, cell, current):
         task.note("already built")
         return record
+    budget.claim(cell, lock)
     if engine and cell.extensions:
         check_toolkit(project, engine, cell, lock, task)
     task.begin("building the image" if engine else "installing the wheels")
     built = runtime.build(cell, lock, project.context(cell), task)
+    ledger.enter(project, runtime.name, built.handle, cell.name, list(disk.sizes(cell, lock)))
     record = Record(
         cell=cell.name,
         built=now(),
@@ -119,6 +124,7 @@ def build_cell(project: Project, cell: Cell, runtime: Runtime, store: Store, tas
         image=built.image,
         size=built.size,
         base=lock.base.identity if engine and lock.base else None,
+        lock=lock.digest(cell),
     )
     store.add_record(record)
     task.note(f"built {built.image or 'the environment'}")

@@ -7,7 +7,7 @@ from types import FrameType
 import click
 
 from builder import __version__
-from builder.commands import doctor, execute, judge, prepare
+from builder.commands import doctor, execute, explain, judge, prepare, prune, publish, recommend
 from builder.errors import Failure, as_failure
 
 COMMANDS = [
@@ -19,6 +19,10 @@ COMMANDS = [
     execute.probe,
     execute.run,
     judge.report,
+    publish.publish,
+    recommend.recommend,
+    prune.prune,
+    explain.explain,
     doctor.doctor,
 ]
 

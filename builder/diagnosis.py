@@ -1,10 +1,17 @@
 """Reads a failed tool's output, to tell an outage from a cell's own failure and to find the lines that matter."""
 
 import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from builder.errors import CellFailed, Failure, Outage
+from builder import processes
+from builder.errors import CellFailed, Failure, Outage, ResolveFailed
+from builder.progress import Task
 
 TELLING_LINES = 20
+RETRY_PAUSES = (2, 8)
+# A second try may get past these. uv has retried its own requests already, but not a download that broke off.
+PASSING = r"toomanyrequests|too many requests|\b50[0234]\b|connection reset|unexpected eof|tls handshake timeout"
 
 # The first match wins.
 OUTAGES = {
@@ -37,6 +44,13 @@ CELL_FAILURES = {
     r"hash mismatch": (
         "A file differs from its locked hash. Check the index or mirror; if the change is real, run `lock --upgrade`."
     ),
+    r"there is no version of|was not found in the package registry|no matching distribution|404 not found.*\.whl"
+    r"|hashes? .*but none were|has no (usable )?wheels": (
+        "A locked wheel has been withdrawn from its index, or the mirror lacks it. Run `lock --upgrade`."
+    ),
+    r"failed to resolve source metadata.*not found|manifest unknown": (
+        "The base image has been deleted from its registry. Choose another tag, or run `lock --upgrade`."
+    ),
 }
 
 
@@ -65,7 +79,18 @@ def outage_cause(output: str) -> str | None:
 def diagnose(output: str, otherwise: CellFailed | Outage) -> Failure:
     """`otherwise` says what to make of output that shows no outage."""
     part = telling_part(output)
-    own_cause = _cause(CELL_FAILURES, part)
+    own_cause = None if isinstance(otherwise, ResolveFailed) else _cause(CELL_FAILURES, " ".join(part.split()))
     if not own_cause and (cause := outage_cause(output)):
         return Outage(f"{cause}\n{part}")
     return type(otherwise)(f"{own_cause or otherwise}\n{part}")
+
+
+def persist(command: Sequence[str | Path], task: Task, env: Mapping[str, str] | None = None) -> processes.Finished:
+    """Runs a command that is safe to repeat, again while a server's trouble may pass."""
+    for seconds in RETRY_PAUSES:
+        done = processes.run(command, task.log, env)
+        if not (done.code and outage_cause(done.output) and re.search(PASSING, telling_part(done.output), re.I)):
+            return done
+        task.note(f"a server failed; trying again in {seconds} s")
+        processes.pause(seconds)
+    return processes.run(command, task.log, env)

@@ -53,14 +53,14 @@ def measured(results: list[Result], target: Target) -> Verdict | None:
     failures = [probe for run in runs for probe in probes_on(run, target) if probe.blocking and probe.failed]
     # Retrying does not earn `good`: only an error or a timeout can be the machine's doing.
     damning = [probe for probe in failures if probe.status in ("wrong", "crash")]
-    if not damning and any(_is_clean(run, target) for run in runs):
+    if not damning and any(is_clean(run, target) for run in runs):
         return Verdict("good", "measured", scope)
     if failures:
         return Verdict("bad", "measured", scope, list({probe.id: failure(probe) for probe in failures}.values()))
     return None
 
 
-def _is_clean(run: Result, target: Target) -> bool:
+def is_clean(run: Result, target: Target) -> bool:
     blocking = [probe for probe in probes_on(run, target) if probe.blocking]
     device = "cuda" if target.gpu else "cpu"
     passed = any(probe.status == "pass" and probe.device == device for probe in blocking)

@@ -3,12 +3,11 @@
 import json
 import platform
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from builder import own_probes, versions
+from builder import leftovers, own_probes, versions
 from builder.blocking import judged
 from builder.cells import Cell
 from builder.diagnosis import diagnose, outage_cause, telling_part
@@ -20,6 +19,7 @@ from builder.own_probes import suite_of
 from builder.progress import Task
 from builder.results import Probe, Record, Result, Scope, now
 from builder.runtimes import Engine, Job, Runtime
+from builder.store import Store
 from probes.bundle import bundle
 
 KILLED = (-9, 137)
@@ -35,11 +35,12 @@ class Subject:
     digest: str | None = None
     cell: Cell | None = None
     record: Record | None = None
-    lock: Lock | None = None
+    lock: Lock | None = None  # what it must hold, where that is known
+    role: str = "candidate"
 
 
-def scope_of(runtime: Runtime, substitutes: dict[str, str]) -> Scope:
-    if not isinstance(runtime, Engine):
+def scope_of(runtime: Runtime | None, substitutes: dict[str, str]) -> Scope:
+    if runtime and not isinstance(runtime, Engine):
         return "wheels"
     return "substitute" if substitutes else "image"
 
@@ -51,24 +52,29 @@ def machine_of(gpus: list[Device]) -> str:
     return fingerprint([platform.machine(), cpu, hardware])[:16]
 
 
-def earlier_run(
-    results: list[Result], runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str]
-) -> Result | None:
+def earlier_run(store: Store, runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str]) -> Result | None:
     """A result that a new run would only repeat. An error or a timeout may pass, so it is worth another run."""
     record = subject.record
     wanted = (record.cell, record.inputs, record.origin) if record else (None, None, None)
-    same = (runtime.name, subject.image, suite_of(runtime.project.root, subject.cell), only or None, machine_of(gpus))
-    for result in reversed(results if record or subject.image else []):
-        ran = (result.runtime, result.image, result.suite, result.selection, result.machine)
-        if result.outcome == "probed" and (result.cell, result.inputs, result.origin) == wanted and ran == same:
-            result = judged(result, subject.cell)
+    same = (
+        runtime.name,
+        subject.image,
+        suite_of(runtime.project.root, subject.cell),
+        tuple(only) or None,
+        machine_of(gpus),
+    )
+    for one in reversed(store.summaries() if record or subject.image else []):
+        ran = (one.runtime, one.image, one.suite, one.selection, one.machine)
+        fits = one.outcome == "probed" and (one.cell, one.inputs, one.origin) == wanted and ran == same
+        if fits and (stored := store.load(one)):
+            result = judged(stored, subject.cell)
             unsettled = any(probe.blocking and probe.status in ("error", "timeout") for probe in result.probes)
             return None if unsettled else result
     return None
 
 
-def _expectations(cell: Cell, lock: Lock | None) -> dict[str, Any]:
-    pinned = lock.wheels.versions if lock and lock.wheels else {}
+def _expectations(cell: Cell, lock: Lock) -> dict[str, Any]:
+    pinned = lock.wheels.versions if lock.wheels else {}
     expected = {
         "torch": pinned.get("torch"),
         "cuda": versions.toolkit(cell.cuda) if cell.cuda else None,
@@ -83,13 +89,12 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
     cell, record, root = subject.cell, subject.record, runtime.project.root
     task.begin(f"probing on {gpus[0].name if gpus else 'the CPU'}")
     request: dict[str, Any] = {
-        "expect": _expectations(cell, subject.lock) if cell else {},
+        "expect": _expectations(cell, subject.lock) if cell and subject.lock else {},
         "gpus": [{"name": gpu.name, "capability": gpu.capability} for gpu in gpus],
         "driver": gpus[0].driver if gpus else None,
     }
     started = now()
-    with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
-        folder = Path(scratch)
+    with leftovers.folder() as folder:
         (folder / "suite.pyz").write_bytes(bundle())
         if cell and cell.probes:
             request["user"] = own_probes.hand_over(root, cell.probes, folder)
@@ -118,6 +123,7 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
             "suite": suite_of(root, cell),
             "selection": only or None,
             "machine": machine_of(gpus),
+            "role": subject.role,
         }
     )
 

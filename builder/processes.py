@@ -3,12 +3,14 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from builder.errors import Outage
@@ -57,6 +59,14 @@ def stoppable(stop: Callable[[], None]) -> Iterator[None]:
         pause()
 
 
+@cache
+def _tether() -> tuple[str, ...]:
+    """A prefix that ends a child with this process, even when SIGKILL leaves no time to."""
+    prefix = (shutil.which("setpriv") or "", "--pdeathsig", "TERM")
+    works = prefix[0] and subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode == 0
+    return prefix if works else ()
+
+
 def run(
     command: Sequence[str | Path],
     on_line: Callable[[str], None] = lambda line: None,
@@ -65,7 +75,7 @@ def run(
 ) -> Finished:
     try:
         process = subprocess.Popen(
-            command,
+            [*(_tether() if shutil.which(command[0], path=(env or os.environ).get("PATH")) else ()), *command],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

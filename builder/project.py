@@ -22,7 +22,7 @@ def cache_folder() -> Path:
 
 @dataclass(frozen=True)
 class Project:
-    root: Path
+    file: Path  # the matrix's
     matrix: Matrix
     site: Site
     cache: Path
@@ -31,7 +31,11 @@ class Project:
     def load(cls, matrix: Path, site: Path | None, needs_matrix: bool = True) -> "Project":
         trees.site_files.update([site.resolve()] if site else [])
         loaded = load_matrix(matrix) if needs_matrix or matrix.exists() else Matrix((), (CPU,))
-        return cls(matrix.parent.resolve(), loaded, load_site(site), cache_folder())
+        return cls(matrix.parent.resolve() / matrix.name, loaded, load_site(site), cache_folder())
+
+    @property
+    def root(self) -> Path:
+        return self.file.parent
 
     @property
     def results(self) -> Path:

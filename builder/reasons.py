@@ -3,7 +3,7 @@
 import re
 import textwrap
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from builder.results import Probe, Scope
 
@@ -31,6 +31,9 @@ class Verdict:
     def rank(self) -> tuple[int, int, int]:
         """Lower is better."""
         return BEST_FIRST.index(self.verdict), STRONGEST_FIRST.index(self.evidence), SCOPES.index(self.scope)
+
+    def data(self) -> dict[str, Any]:
+        return vars(self) | {"reasons": [vars(reason) for reason in self.reasons]}
 
 
 def failure(probe: Probe) -> Reason:

@@ -1,10 +1,14 @@
-"""The few calls of the OCI distribution API that pinning needs. Logins come from Docker's own configuration."""
+"""The OCI distribution API, as far as pinning and publishing need it. Logins come from Docker's own configuration."""
 
+import base64
 import ipaddress
+import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 import requests
 
@@ -32,6 +36,37 @@ class Manifest:
     def digest(self) -> str:
         return f"sha256:{sha256(self.content)}"
 
+    @property
+    def fields(self) -> dict[str, Any]:
+        return dict(json.loads(self.content))
+
+    @property
+    def config(self) -> str | None:
+        """None for an index of several images."""
+        return self.fields.get("config", {}).get("digest") or None
+
+    @property
+    def blobs(self) -> list[dict[str, Any]]:
+        return [self.fields["config"], *self.fields["layers"]]
+
+
+@dataclass(frozen=True)
+class _Stream:
+    """A blob on its way from another registry. Each attempt to send it fetches it afresh."""
+
+    source: "Repository"
+    digest: str
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self.source.open_blob(self.digest) as answer:
+            for chunk in answer.iter_content(1 << 20):
+                processes.pause()
+                yield chunk
+
 
 class Repository:
     def __init__(self, reference: Reference, certificates: Path | None = None) -> None:
@@ -51,10 +86,52 @@ class Repository:
             raise Outage(f"{self.reference.registry} sent {media_type or 'something'} for a manifest. Check any proxy.")
         return Manifest(media_type, answer.content)
 
+    def put_manifest(self, tag: str, manifest: Manifest) -> None:
+        self._call("PUT", f"manifests/{tag}", {"Content-Type": manifest.media_type}, data=manifest.content)
+        stored = self.manifest(tag)
+        if stored is None or stored.digest != manifest.digest:
+            raise Outage(f"{self.reference.name}:{tag} is not what was just pushed. Check the registry and run again.")
+
+    def has_blob(self, digest: str) -> bool:
+        return self._call("HEAD", f"blobs/{digest}", {}).ok
+
+    def open_blob(self, digest: str) -> requests.Response:
+        answer = self._call("GET", f"blobs/{digest}", {}, stream=True)
+        if not answer.ok:
+            raise Outage(f"{self.reference.name} has lost {digest}. Push the image again.")
+        return answer
+
+    def put_blob(self, content: bytes) -> str:
+        digest = f"sha256:{sha256(content)}"
+        self._upload(digest, content, {})
+        return digest
+
+    def copy_blob(self, source: "Repository", digest: str, size: int) -> None:
+        """Within one registry, no bytes move."""
+        near = source.reference.registry == self.reference.registry
+        self._upload(
+            digest,
+            _Stream(source, digest, size),
+            {"mount": digest, "from": source.reference.repository} if near else {},
+        )
+
+    def _upload(self, digest: str, content: bytes | _Stream, mount: dict[str, str]) -> None:
+        if self.has_blob(digest):
+            return
+        opened = self._call("POST", "blobs/uploads/", {}, params=mount)
+        if opened.status_code == 201:
+            return
+        if "Location" not in opened.headers:
+            raise Outage(f"{self.reference.name} takes no uploads. Check that the repository exists.")
+        place = urljoin(opened.url, opened.headers["Location"])
+        self._call("PUT", place, {"Content-Type": "application/octet-stream"}, params={"digest": digest}, data=content)
+
     def _call(self, method: str, path: str, headers: dict[str, str], **options: Any) -> requests.Response:
+        url = path if "://" in path else f"{self._root}/{path}"
+
         def send() -> requests.Response:
-            login = {"Authorization": self._authorization} if self._authorization else {}
-            return self._send(method, f"{self._root}/{path}", headers=headers | login, **options)
+            at_home = urlsplit(url).hostname == urlsplit(self._root).hostname
+            return self._send(method, url, headers=headers, auth=self._log_in if at_home else None, **options)
 
         answer = send()
         if answer.status_code == 401:
@@ -68,6 +145,11 @@ class Repository:
         if not answer.ok and answer.status_code != 404:
             raise Outage(f"{self.reference.registry} answered {answer.status_code}: {answer.text[:200]}")
         return answer
+
+    def _log_in(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self._authorization:
+            request.headers["Authorization"] = self._authorization
+        return request
 
     def _send(self, method: str, url: str, **options: Any) -> requests.Response:
         registry = self.reference.registry
@@ -99,8 +181,7 @@ class Repository:
                 return None
             token = grant.get("token") or grant.get("access_token")
             return f"Bearer {token}" if token else None
-        self._session.auth = login
-        return None
+        return f"Basic {base64.b64encode(':'.join(login).encode()).decode()}" if login else None
 
 
 def _is_loopback(host: str) -> bool:

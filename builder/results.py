@@ -1,15 +1,10 @@
 """Results and build records. Each is one file that is never rewritten, so merging machines is copying results/."""
 
 import uuid
-from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
-from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
-
-from builder import files
-from builder.progress import say
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 Status = Literal["pass", "wrong", "error", "crash", "timeout", "skipped"]
 Scope = Literal["image", "substitute", "wheels"]
@@ -85,6 +80,8 @@ class Result(Stored):
     suite: str | None = None
     selection: list[str] | None = None
     machine: str | None = None  # a hash of the kind of hardware, to tell when a run would be a repeat
+    # `published` marks a second look at a published image, which says nothing about today's candidate.
+    role: Literal["candidate", "published"] = "candidate"
     environment: Environment = Field(default_factory=Environment)
     probes: list[Probe] = Field(default_factory=list)
 
@@ -104,53 +101,14 @@ class Record(Stored):
     digests: list[str] = Field(default_factory=list)  # repository@digest, for each place that it was pushed to
     size: int | None = None
     base: str | None = None
+    lock: str | None = None  # the SHA-256 of lock.json
+
+    @property
+    def names(self) -> set[str]:
+        """The digests that the image goes by."""
+        return {self.image or self.handle, self.handle, *(text.partition("@")[2] for text in self.digests)}
 
     def covers(self, image: str | None, digest: str | None) -> bool:
         if image and self.image:
             return image == self.image
-        return digest is not None and digest in {self.handle, *(text.partition("@")[2] for text in self.digests)}
-
-
-Model = TypeVar("Model", bound=Stored)
-
-
-class Store:
-    def __init__(self, folder: Path, warn: Callable[[str], None] = say) -> None:
-        self.folder = folder
-        self._warn = warn
-        self._warned: set[Path] = set()
-
-    def add_result(self, result: Result) -> Path:
-        path = self.folder / f"{result.cell or 'image'}-{result.started:%Y%m%dT%H%M%SZ}-{result.id[:8]}.json"
-        files.write(path, result.text())
-        return path
-
-    def add_record(self, record: Record) -> None:
-        text = record.text()
-        files.write(self.folder / "builds" / f"{record.cell}-{files.sha256(text.encode())[:12]}.record", text)
-
-    def results(self) -> list[Result]:
-        """Oldest first. A result that was copied twice counts once."""
-        unique = {result.id: result for result in self._read(Result, self.folder.rglob("*.json"))}
-        return sorted(unique.values(), key=lambda result: (result.started, result.id))
-
-    def records(self) -> list[Record]:
-        return sorted(self._read(Record, self.folder.rglob("*.record")), key=lambda record: record.built)
-
-    def _read(self, model: type[Model], paths: Iterable[Path]) -> Iterable[Model]:
-        for path in sorted(paths):
-            try:
-                yield model.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-            except (OSError, ValidationError) as error:
-                if path not in self._warned:
-                    self._warned.add(path)
-                    self._warn(f"Skipped {path}: {_problem(error)}.")
-
-
-def _problem(error: OSError | ValidationError) -> str:
-    if isinstance(error, OSError):
-        return error.strerror or "it cannot be read"
-    first = error.errors()[0]
-    if first["loc"] == ("schema",):
-        return "its schema is unknown; upgrade torchmatrix"
-    return f"it is damaged ({': '.join(filter(None, ['.'.join(map(str, first['loc'])), first['msg']]))})"
+        return digest in self.names

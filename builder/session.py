@@ -16,7 +16,7 @@ from builder.cells import Cell
 from builder.errors import BadInput, Failure, Outage, as_failure
 from builder.progress import Board, Task, say
 from builder.project import Project
-from builder.results import Store
+from builder.store import Store
 
 Value = TypeVar("Value")
 

@@ -22,6 +22,7 @@ class Stack:
     python: str | None = None
     platform: str = releases.X86_64
     base: str | None = None
+    base_cuda: str | None = None  # the base image's, which torch does not use unless it came with it
     is_release: bool = True  # one of PyTorch's own wheels, which the facts describe
     requirement: BaseRequirement | None = None
     enforces_requirement: bool = True
@@ -55,6 +56,7 @@ def of_release(torch: str, flavour: str, base: str | None = None, platform: str 
         cuda=versions.toolkit(flavour),
         platform=platform,
         base=base,
+        base_cuda=cuda.image_cuda(base or ""),
         is_release=bool(re.fullmatch(r"[\d.]+", torch)),
         requirement=cuda.base_requirement(base or ""),
         glibc=cuda.glibc(base or ""),
@@ -70,6 +72,7 @@ def of_base(image: str) -> Stack:
         known.get("cuda"),
         known.get("python"),
         base=image,
+        base_cuda=cuda.image_cuda(image),
         is_release=False,
         requirement=cuda.base_requirement(image),
         glibc=cuda.glibc(image),
@@ -120,6 +123,7 @@ def as_found(stack: Stack, result: Result) -> Stack:
     stack = replace(stack, libraries=stack.libraries | {name: str(each) for name, each in used.items() if each})
     if result.scope == "image" and binaries:
         stack = replace(stack, glibc=str(binaries.get("glibc") or "") or stack.glibc)
+        stack = replace(stack, base_cuda=str(binaries.get("base_cuda") or "") or None)
         if binaries.get("require_cuda"):
             stack = replace(stack, requirement=BaseRequirement.parse(str(binaries["require_cuda"])))
     return stack

@@ -1,24 +1,21 @@
-"""The stages that commands are made of: build, probe, report."""
+"""The stages that commands are made of: build and probe."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from builder import files, host, probing
+from builder import disk, host, ledger, probing
 from builder.building import build_cell, find_build, identity
 from builder.cells import Cell, Target
 from builder.errors import BadInput, CellFailed, Failure, Outage, Refused
-from builder.evidence import gather
 from builder.own_probes import suite_of
 from builder.processes import redact
 from builder.progress import Task, say
-from builder.references import Reference
-from builder.report.table import Table, make_table
-from builder.report.text import for_markdown, printable
+from builder.report.text import printable
 from builder.results import Record, Result, now
 from builder.runtimes import Engine, Runtime
 from builder.session import Session
+from builder.subjects import subject_of
 
 SHOWN_FAILURES = 10
 
@@ -54,11 +51,19 @@ class Pipeline:
             return f"A block with `platform: {self.runtime.platform}` and a torch version can run here."
         return "`plan`, `lock`, `render` and `report` work here."
 
-    def build(self, cells: Sequence[Cell], locked: bool, jobs: int) -> dict[str, Record]:
+    def build(self, cells: Sequence[Cell], locked: bool, jobs: int, push: str | None = None) -> dict[str, Record]:
+        engine = self.engine("--push") if push else None
+        budget = disk.Budget(self.runtime)
+
         def work(cell: Cell, task: Task) -> Record:
             with self.session.exclusive(cell, task):
                 try:
-                    return build_cell(self.project, cell, self.runtime, self.session.store, task, locked)
+                    record = build_cell(cell, self.runtime, self.session.store, budget, task, locked)
+                    if engine and push:
+                        from builder.publishing.staging import stage
+
+                        record = stage(self.project, self.session.store, engine, record, push, task)
+                    return record
                 except (CellFailed, Outage) as failure:
                     self._record_failure(cell, failure)
                     raise
@@ -96,61 +101,83 @@ class Pipeline:
         self.session.each([cell for cell in self.session.cells if cell.name in records], work)
 
     def probe_image(self, reference: str, options: ProbeOptions) -> None:
-        if not isinstance(self.runtime, Engine):
-            raise BadInput(f"--image needs a container engine, which {self.runtime.name} is not. Drop --runtime.")
         task = self.session.board.task("image")
         with self.session.board.shown():
-            found = self.runtime.fetch(self.project.site.registry_mirror(reference), None, task)
-            if found.platform != self.runtime.platform:
-                raise Outage(f"{reference} is for {found.platform}. Probe it on a machine of that platform.")
-            parsed = Reference.parse(reference)
-            digest = parsed.digest or found.digest_in(parsed)
-            cells = {cell.name: cell for cell in self.session.cells}
-            records = [record for record in self.session.store.records() if record.cell in cells]
-            record = next((one for one in reversed(records) if one.covers(found.image, digest or found.id)), None)
-            if record is None:
-                say(f"{reference} is not a recorded build of any cell, so its result counts for none.")
-                subject = probing.Subject(found.id, found.image, digest)
-            else:
-                current = identity(self.project, cells[record.cell])
-                lock = current.lock if current.inputs == record.inputs else None
-                subject = probing.Subject(found.id, record.image, digest, cells[record.cell], record, lock)
-            self._probe(subject, options, task)
+            self._probe(subject_of(self.session, self.engine("--image"), reference, task), options, task)
             task.rest()
+
+    def probe_pushed(self, references: dict[str, list[str]], role: str, options: ProbeOptions) -> None:
+        """`references` holds the digests of each cell's images."""
+        engine = self.engine("Probing a pushed image")
+
+        def work(cell: Cell, task: Task) -> None:
+            for reference in references[cell.name]:
+                try:
+                    was_here = engine.inspect(self.project.site.registry_mirror(reference))
+                    subject = replace(subject_of(self.session, engine, reference, task), role=role)
+                    if not was_here:
+                        ledger.enter(self.project, engine.name, subject.handle, cell.name)
+                    self._probe(subject, options, task)
+                except Outage as outage:
+                    self._record_failure(cell, outage, role)
+                    raise
+
+        cells = [cell for cell in self.session.cells if references.get(cell.name) and not engine.why_not(cell)]
+        if not cells:
+            say(f"No cell has a {'published' if role == 'published' else 'staged'} image that can run here.")
+        self.session.each(cells, work)
+
+    def engine(self, purpose: str) -> Engine:
+        if not isinstance(self.runtime, Engine):
+            raise BadInput(f"{purpose} needs a container engine, which {self.runtime.name} is not. Drop --runtime.")
+        return self.runtime
 
     def _probe(self, subject: probing.Subject, options: ProbeOptions, task: Task) -> None:
         cpu_only = options.target is not None and options.target.gpu is None
         for gpus in host.device_groups([] if cpu_only else host.devices(), options.target):
-            earlier = [] if options.force else self.session.store.results()
-            if result := probing.earlier_run(earlier, self.runtime, subject, gpus, options.only):
+            store = self.session.store
+            if (
+                result := None
+                if options.force
+                else probing.earlier_run(store, self.runtime, subject, gpus, options.only)
+            ):
                 task.note(f"unchanged since {result.started:%Y-%m-%d %H:%M} UTC; --force probes it again")
             else:
                 result = probing.probe(self.runtime, subject, gpus, options.only, task)
-                self.session.store.add_result(result)
+                store.add_result(result)
             self.results.append(result)
             if failure := failure_of(result):
                 self.session.fail(task, failure)
             else:
                 task.note(f"{sum(probe.status == 'pass' for probe in result.probes)} probes passed")
 
-    def _record_failure(self, cell: Cell, failure: CellFailed | Outage) -> None:
-        current = identity(self.project, cell)
-        result = Result.model_validate(
-            {
-                "started": now(),
-                "cell": cell.name,
-                "outcome": failure.outcome,
-                "message": redact(str(failure)).replace(str(Path.home()) + "/", "~/"),
-                "runtime": self.runtime.name,
-                "scope": probing.scope_of(self.runtime, current.substitutes),
-                "substitutes": current.substitutes,
-                "inputs": current.inputs,
-                "origin": current.origin,
-                "suite": suite_of(self.project.root, cell),
-            }
-        )
-        self.session.store.add_result(result)
-        self.results.append(result)
+    def _record_failure(self, cell: Cell, failure: CellFailed | Outage, role: str = "candidate") -> None:
+        self.results.append(record_failure(self.session, cell, self.runtime, failure, role))
+
+
+def record_failure(
+    session: Session, cell: Cell, runtime: Runtime | None, failure: CellFailed | Outage, role: str = "candidate"
+) -> Result:
+    current = identity(session.project, cell)
+    wheels, base = current.lock.wheels, current.lock.base
+    result = Result.model_validate(
+        {
+            "started": now(),
+            "cell": cell.name,
+            "outcome": failure.outcome,
+            "message": redact(str(failure)).replace(str(Path.home()) + "/", "~/"),
+            "runtime": runtime.name if runtime else "none",
+            "scope": probing.scope_of(runtime, current.substitutes),
+            "substitutes": current.substitutes,
+            "inputs": current.inputs,
+            "origin": current.origin,
+            "suite": suite_of(session.project.root, cell),
+            "role": role,
+            "environment": {"base": base.identity if base else None, "packages": wheels.versions if wheels else {}},
+        }
+    )
+    session.store.add_result(result)
+    return result
 
 
 def failure_of(result: Result) -> Failure | None:
@@ -160,16 +187,3 @@ def failure_of(result: Result) -> Failure | None:
     lines = [printable(f"  {probe.status}: {probe.id} ({probe.device}) {probe.message}") for probe in failed]
     heading = f"{len(failed)} blocking {'probe' if len(failed) == 1 else 'probes'} failed:"
     return Failure("\n".join([heading, *lines[:SHOWN_FAILURES]])) if failed else None
-
-
-def tabulate(session: Session, cells: Sequence[Cell]) -> Table:
-    project = session.project
-    evidence = gather(project, list(cells), session.store)
-    return make_table(list(cells), project.matrix.targets, evidence, project.matrix.faults)
-
-
-def write_report(session: Session, table: Table) -> None:
-    folder = session.project.report
-    files.write(folder / "table.json", json.dumps(table.data(), indent=2) + "\n")
-    files.write(folder / "table.md", for_markdown(table))
-    say(f"The report is in {folder}")

@@ -6,13 +6,12 @@ import platform
 import shutil
 import subprocess
 import sys
-import tempfile
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from builder import processes
+from builder import leftovers, processes
 from builder.config.values import PLATFORMS
 from builder.diagnosis import diagnose
 from builder.errors import Outage
@@ -86,13 +85,13 @@ def binary_folder(project: "Project", task: Task, wanted: str, cell_platform: st
         if (folder / "uv").exists():
             return folder
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        with leftovers.folder(folder.parent) as scratch:
             binary = Path(scratch, "bin", "uv")
             if (wanted, cell_platform) == (version(), host_platform()):
                 binary.parent.mkdir()
                 shutil.copyfile(executable(), binary)
             else:
-                where = ["--target", scratch, "--python-platform", f"{PLATFORMS[cell_platform]}-manylinux_2_28"]
+                where = ["--target", str(scratch), "--python-platform", f"{PLATFORMS[cell_platform]}-manylinux_2_28"]
                 done = run(project, task, "pip", "install", "--python", sys.executable, *where, f"uv=={wanted}")
                 if done.code:
                     raise diagnose(done.output, Outage(f"uv {wanted} cannot be fetched. Run `lock --upgrade`."))

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from builder import stacks
+from builder import stacks, versions
 from builder.blocking import any_blocks
 from builder.cells import Cell, Target
-from builder.evidence import Evidence
+from builder.evidence import Evidence, Published
 from builder.facts.faults import Fault, shipped
 from builder.inspection import coverage
 from builder.measured import broken, is_about_environment, measured, probes_on, ran_on
@@ -97,3 +97,21 @@ class Judge:
             return False
 
         return bool(fault.probe) and all(map(passed, fault.probe))
+
+
+def published_verdict(cell: Cell, published: Published, target: Target, own_faults: Sequence[Fault] = ()) -> Verdict:
+    """By the published image's own versions and results, whatever the cell has become since."""
+    entry = published.entry
+    stack = stacks.of_base(entry.base or "")
+    if entry.torch and not cell.preinstalled:
+        flavour = versions.flavour(entry.cuda or "cpu") or "cpu"
+        stack = stacks.of_release(entry.torch.partition("+")[0], flavour, entry.base, entry.platform)
+    stack = stacks.with_packages(replace(stack, python=entry.python), dict(entry.packages))
+    verdict = Judge(cell, Evidence(published.results, [], []), own_faults, stack).verdict(target)
+    passed = [one for one in entry.passed_on if one.meets(target)]
+    if verdict.evidence == "measured" or not passed:
+        return verdict
+    if any(one.suite == published.suite for one in passed):
+        return Verdict("good", "measured")
+    text = f"It passed an earlier suite on {target.hardware} on {passed[-1].date}."
+    return replace(verdict, reasons=[*verdict.reasons, Reason("earlier-suite", text)])

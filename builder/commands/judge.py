@@ -1,11 +1,13 @@
 """Commands that turn evidence into verdicts."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from builder.commands import options
+from builder.errors import Outage
 
 if TYPE_CHECKING:
     from builder.report.table import Table
@@ -24,26 +26,68 @@ def _print_table(table: "Table", form: str) -> None:
 @click.command()
 @options.project
 @options.cells
-@options.output
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "github"]),
+    default="text",
+    help="How to print; github is a job matrix for GitHub Actions.",
+)
 def plan(matrix: Path, site: Path | None, globs: tuple[str, ...], form: str) -> None:
     """List the cells and their verdicts so far, offline."""
+    from builder.report.github import job_matrix
+    from builder.reporting import tabulate
     from builder.session import Session
-    from builder.stages import tabulate
 
     session = Session(matrix, site, globs)
-    _print_table(tabulate(session, session.cells), form)
+    if form == "github":
+        click.echo(json.dumps(job_matrix(session.cells)))
+    else:
+        _print_table(tabulate(session, session.cells), form)
 
 
 @click.command()
 @options.project
 @options.cells
+@click.option("--since", metavar="RUN", help="List only what changed: `previous`, a time, or an earlier table.json.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["regression", "outage"]),
+    multiple=True,
+    help="Exit 1 on a regression, or 3 on an outage, since that run. Repeatable.",
+)
+@click.option("--readme", type=options.FILE, help="Keep the table current between this file's markers.")
 @options.output
-def report(matrix: Path, site: Path | None, globs: tuple[str, ...], form: str) -> None:
+def report(
+    matrix: Path,
+    site: Path | None,
+    globs: tuple[str, ...],
+    since: str | None,
+    fail_on: tuple[str, ...],
+    readme: Path | None,
+    form: str,
+) -> int:
     """Merge results/ into report/."""
-    from builder.session import Session
-    from builder.stages import tabulate, write_report
+    from builder.changes import changes_of
+    from builder.report import news
+    from builder.reporting import changes_data, tabulate, write_report
+    from builder.session import Session, print_json
+    from builder.since import parse_since
 
     session = Session(matrix, site, globs)
+    is_new = parse_since(since or "previous") if since or fail_on else None
     table = tabulate(session, session.cells)
-    write_report(session, table)
-    _print_table(table, form)
+    if is_new is None:
+        write_report(session, table, readme=readme)
+        _print_table(table, form)
+        return 0
+    changes = [one for row in table.rows for one in changes_of(row.cell, row.evidence.history, is_new, session.store)]
+    write_report(session, table, changes, readme)
+    if form == "json":
+        print_json(table.data() | changes_data(changes))
+    else:
+        click.echo(news.for_terminal(changes, table.waiver_notes))
+    happened = {event.kind for change in changes for event in change.events}
+    if "outage" in fail_on and happened & {"outage", "missing"}:
+        return Outage.exit_code
+    return int("regression" in fail_on and "regression" in happened)

@@ -5,42 +5,53 @@ from pathlib import Path
 import click
 
 from builder.commands import options
-from builder.errors import BadInput, Refused
+from builder.errors import BadInput, CellFailed, Outage, Refused
 
 TEMPLATES = Path(__file__).parents[1] / "templates"
 
 
 @click.command()
 @options.project
-def init(matrix: Path, site: Path | None) -> None:
+@click.option("--ci", is_flag=True, help="Add the nightly workflow for GitHub Actions, to a new matrix or to yours.")
+def init(matrix: Path, site: Path | None, ci: bool) -> None:
     """Write a starter matrix."""
-    from builder import files
+    from builder import files, workflow
     from builder.progress import say
 
-    if matrix.exists():
+    if matrix.exists() and not ci:
         raise BadInput(f"{matrix} already exists. Edit it, or name a new file with --matrix.")
-    files.write(matrix, (TEMPLATES / "matrix.yaml").read_bytes())
-    say(f"Wrote {matrix}. Edit it, then `torchmatrix plan` lists its cells and `torchmatrix run` tests them.")
+    if ci:
+        say(workflow.add(matrix))
+    if not matrix.exists():
+        files.write(matrix, (TEMPLATES / "matrix.yaml").read_bytes())
+        say(f"Wrote {matrix}. Edit it, then `torchmatrix plan` lists its cells and `torchmatrix run` tests them.")
 
 
 @click.command()
 @options.project
 @options.cells
 @click.option("--upgrade", is_flag=True, help="Take the newest base, Python and wheels that fit.")
+@click.option("--record", is_flag=True, help="Write a failure to results/, as `build` does, so that reports show it.")
 @options.jobs
-def lock(matrix: Path, site: Path | None, globs: tuple[str, ...], upgrade: bool, jobs: int) -> int:
+def lock(matrix: Path, site: Path | None, globs: tuple[str, ...], upgrade: bool, record: bool, jobs: int) -> int:
     """Pin each cell's base, Python and wheels."""
     from builder.building import lock_cell
     from builder.cells import Cell
     from builder.lock.model import ALL_PARTS
     from builder.progress import Task
     from builder.session import Session
+    from builder.stages import record_failure
 
     session = Session(matrix, site, globs)
 
     def work(cell: Cell, task: Task) -> None:
         with session.exclusive(cell, task):
-            lock_cell(session.project, cell, ALL_PARTS, session.engine, task, upgrade)
+            try:
+                lock_cell(session.project, cell, ALL_PARTS, session.engine, task, upgrade)
+            except (CellFailed, Outage) as failure:
+                if record:
+                    record_failure(session, cell, None, failure)
+                raise
         task.note(f"locked in {session.project.context(cell)}")
 
     session.each(session.cells, work, jobs)

@@ -2,14 +2,13 @@
 
 import json
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import VERSION_PATTERN
 
-from builder import versions
+from builder import leftovers, versions
 from builder.cells import Cell
 from builder.diagnosis import diagnose
 from builder.errors import ResolveFailed
@@ -41,9 +40,9 @@ class Inventory:
 
 def take_inventory(engine: Engine, cell: Cell, image: str, task: Task) -> Inventory:
     engine.fetch(image, cell.platform, task)
-    with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
+    with leftovers.folder() as scratch:
         Path(scratch, "inventory.py").write_text(SCRIPT)
-        done = engine.execute(image, Job(Path(scratch), ["inventory.py"]), task)
+        done = engine.execute(image, Job(scratch, ["inventory.py"]), task)
         if done.code:
             raise diagnose(done.output, ResolveFailed(f"{image} has no working python3. Choose a base with torch."))
         found = json.loads(Path(scratch, "out/inventory.json").read_bytes())

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from builder.cells import Cell
 from builder.config.values import Image
 from builder.errors import BadInput
-from builder.files import fingerprint
+from builder.files import fingerprint, sha256
 
 FILE_NAME = "lock.json"
 Part = Literal["base", "build", "python", "wheels"]
@@ -94,6 +94,9 @@ class Lock(Pinned):
             never += [f"build requirements of {wheel.name}" for wheel in self.wheels.packages if wheel.source_only]
         header = {"version": 1, "cell": cell.name, "platform": cell.platform, "unpinned": self.unpinned}
         return json.dumps(header | {"never_pinned": never} | self.model_dump(exclude_defaults=True), indent=1) + "\n"
+
+    def digest(self, cell: Cell) -> str:
+        return f"sha256:{sha256(self.text(cell).encode())}"
 
 
 def wheel_request(cell: Cell, base: ImagePin | None) -> str:

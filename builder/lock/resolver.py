@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tempfile
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from typing import Any
 
 import tomli_w
 
-from builder import uv
+from builder import leftovers, uv
 from builder.config.values import requirement_name
 from builder.diagnosis import diagnose
 from builder.errors import ResolveFailed
@@ -56,8 +55,7 @@ class Resolution:
 
 def compile_packages(project: Project, request: Request, task: Task, *options: str) -> list[dict[str, Any]]:
     """The packages of uv's pylock.toml."""
-    with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
-        folder = Path(scratch)
+    with leftovers.folder() as folder:
         done = uv.run(project, task, "pip", "compile", "--quiet", *_write_request(folder, request), *options)
         if done.code:
             raise diagnose(done.output, ResolveFailed("The packages do not resolve. Change them as uv explains:"))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from builder.project import Project
     from builder.references import Reference
 
-# Marks the containers that this tool starts.
+# Marks the containers that this tool starts, with `leftovers.owner()`.
 OWNER_LABEL = "torchmatrix.owner"
 
 
@@ -47,6 +47,7 @@ class LocalImage:
     platform: str
     size: int
     env: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
 
     def digest_in(self, repository: "Reference") -> str | None:
         pulled = (type(repository).parse(text) for text in self.repo_digests)
@@ -79,6 +80,18 @@ class Runtime(ABC):
     @abstractmethod
     def execute(self, handle: str, job: Job, task: "Task") -> "Finished": ...
 
+    @abstractmethod
+    def remove(self, handle: str) -> bool:
+        """Whether it is gone. What a user has tagged, built on or is running stays."""
+
+    @abstractmethod
+    def tidy(self, task: "Task") -> None:
+        """Removes what this tool's builds and killed runs left behind, such as build cache that no image uses."""
+
+    def storage(self) -> Path | None:
+        """Where builds take up disk, if that is on this machine."""
+        return None
+
 
 class Engine(Runtime):
     """A runtime of images. Without `--runtime`, the working one with the lowest `rank` is used."""
@@ -92,6 +105,9 @@ class Engine(Runtime):
     @abstractmethod
     def fetch(self, image: str, platform: str | None, task: "Task") -> LocalImage:
         """Pulls the image unless it is here."""
+
+    @abstractmethod
+    def push(self, handle: str, reference: str, task: "Task") -> None: ...
 
 
 def names() -> list[str]:
@@ -107,10 +123,17 @@ def named(name: str, project: "Project") -> Runtime:
     return _kind(name)(project)
 
 
+def _engines() -> list[type[Engine]]:
+    return sorted((kind for kind in map(_kind, names()) if issubclass(kind, Engine)), key=lambda kind: kind.rank)
+
+
+def engine_names() -> list[str]:
+    return [kind.name for kind in _engines()]
+
+
 def first_engine(project: "Project") -> Engine:
     reasons = []
-    engines = [kind for kind in map(_kind, names()) if issubclass(kind, Engine)]
-    for kind in sorted(engines, key=lambda kind: kind.rank):
+    for kind in _engines():
         try:
             return kind(project)
         except Outage as outage:

@@ -6,11 +6,11 @@ import json
 import os
 import shutil
 import tarfile
-import tempfile
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import docker
 import docker.errors
@@ -19,10 +19,10 @@ import urllib3
 from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Ulimit
 
-from builder import processes
-from builder.build_options import build_options, check_local_base, tag
+from builder import leftovers, processes
+from builder.build_options import STEP_MARK, build_options, check_local_base, tag
 from builder.cells import Cell
-from builder.diagnosis import diagnose
+from builder.diagnosis import diagnose, persist
 from builder.errors import BuildFailed, Outage
 from builder.lock.model import Lock
 from builder.progress import Task
@@ -31,7 +31,7 @@ from builder.runtimes import OWNER_LABEL, Built, Engine, Job, LocalImage
 
 JOB_FOLDER = "torchmatrix-job"
 ENGINE_ERRORS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
-NOT_FOUND = 127
+NOT_FOUND, CONFLICT = 127, 409
 
 
 @contextlib.contextmanager
@@ -58,6 +58,8 @@ class Docker(Engine):
             denied = "Permission denied" in str(error)
             raise Outage("This user may not use Docker." if denied else "Docker is not running.") from error
         self.platform = f"{version['Os']}/{version['Arch']}"
+        with _engine_calls():
+            self._remove_abandoned_containers()
 
     @cached_property
     def _builder(self) -> str:
@@ -76,8 +78,9 @@ class Docker(Engine):
         # The containerd store's id is the manifest's digest, and the classic store's is the config's.
         config = None if self._has_containerd_store else found["Id"]
         platform = f"{found['Os']}/{found['Architecture']}"
-        env = dict(line.partition("=")[::2] for line in (found.get("Config") or {}).get("Env") or [])
-        return LocalImage(found["Id"], config, found.get("RepoDigests") or [], platform, found["Size"], env)
+        settings = found.get("Config") or {}
+        env, labels = dict(line.partition("=")[::2] for line in settings.get("Env") or []), settings.get("Labels") or {}
+        return LocalImage(found["Id"], config, found.get("RepoDigests") or [], platform, found["Size"], env, labels)
 
     @cached_property
     def _has_containerd_store(self) -> bool:
@@ -88,20 +91,33 @@ class Docker(Engine):
         if found := self.inspect(image):
             return found
         task.begin(f"pulling {image}")
-        done = processes.run(["docker", "pull", *([f"--platform={platform}"] if platform else []), image], task.log)
+        done = persist(["docker", "pull", *([f"--platform={platform}"] if platform else []), image], task)
         if found := self.inspect(image):
             return found
         raise diagnose(done.output, Outage(f"{image} cannot be pulled. Check its name."))
 
+    def push(self, handle: str, reference: str, task: Task) -> None:
+        with _engine_calls():
+            repository, _, name = reference.rpartition(":")
+            self.client.api.tag(handle, repository, name)
+        try:
+            done = persist(["docker", "push", reference], task)
+        finally:
+            with contextlib.suppress(*ENGINE_ERRORS):
+                if len(self.client.images.get(handle).tags) > 1:  # removing the last tag would delete the image
+                    self.client.api.remove_image(reference)
+        if done.code:
+            raise diagnose(done.output, Outage(f"{reference} cannot be pushed. Check its name and `docker login`."))
+
     def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
         check_local_base(self, cell, lock)
-        with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
-            metadata = Path(scratch, "metadata.json")
+        with leftovers.folder() as scratch:
+            metadata = scratch / "metadata.json"
             command = ["docker", "buildx", "build", f"--builder={self._builder}", "--progress=plain"]
-            command += build_options(self.project, cell, lock, Path(scratch), task)
+            command += build_options(self.project, cell, lock, scratch, task)
             # An attestation would wrap the image in an index that differs with every build.
             env = os.environ | {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
-            done = processes.run([*command, f"--metadata-file={metadata}", context], task.log, env)
+            done = persist([*command, f"--metadata-file={metadata}", context], task, env)
             if done.code:
                 raise diagnose(done.output, BuildFailed("The image does not build. Mend the step that failed:"))
             digests = json.loads(metadata.read_bytes())
@@ -119,6 +135,40 @@ class Docker(Engine):
             except docker.errors.NotFound:
                 return False
         return True
+
+    def remove(self, handle: str) -> bool:
+        with _engine_calls():
+            try:
+                tags = self.client.images.get(handle).tags
+                if any(not name.startswith("torchmatrix:") for name in tags):
+                    return False
+                self.client.api.remove_image(handle)
+            except docker.errors.NotFound:
+                pass
+            except docker.errors.APIError as error:
+                if error.status_code != CONFLICT:
+                    raise
+                return False
+        return True
+
+    def tidy(self, task: Task) -> None:
+        with _engine_calls():
+            self._remove_abandoned_containers()
+            unused = [one for one in self.client.df().get("BuildCache") or [] if not (one["Shared"] or one["InUse"])]
+            if ours := [one["ID"] for one in unused if STEP_MARK in one["Description"]]:
+                filters: Any = {"id": f"^({'|'.join(ours)})$"}
+                self.client.api.prune_builds(filters=filters, all=True)
+
+    def storage(self) -> Path | None:
+        with _engine_calls():
+            root = Path(self.client.info()["DockerRootDir"])
+        return root if self.client.api.base_url.startswith("http+docker://localhost") and os.path.exists(root) else None
+
+    def _remove_abandoned_containers(self) -> None:
+        for found in self.client.api.containers(all=True, filters={"label": OWNER_LABEL}):
+            if leftovers.is_abandoned(found["Labels"][OWNER_LABEL]):
+                with contextlib.suppress(docker.errors.APIError):
+                    self.client.api.remove_container(found["Id"], force=True, v=True)
 
     def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
         # Files are copied rather than mounted, which works with a remote engine and leaves nothing owned by root.
@@ -152,7 +202,7 @@ class Docker(Engine):
             # NVIDIA's images ask its runtime for every GPU, whatever the request says.
             environment={} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"},
             log_config=LogConfig(type="json-file"),
-            labels={OWNER_LABEL: str(os.getpid())},
+            labels={OWNER_LABEL: leftovers.owner()},
         )
 
         def remove() -> None:

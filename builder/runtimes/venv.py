@@ -115,8 +115,26 @@ class Venv(Runtime):
         if done.code:
             raise diagnose(done.output, BuildFailed("The extensions do not compile:"))
 
-    def reuse(self, cell: Cell, handle: str) -> bool:
+    def reuse(self, cell: Cell | None, handle: str) -> bool:
         return all((self._folder / handle / name).exists() for name in (COMPLETE, "bin/python"))
+
+    def remove(self, handle: str) -> bool:
+        (self._folder / handle / COMPLETE).unlink(missing_ok=True)
+        shutil.rmtree(self._folder / handle, ignore_errors=True)
+        return not (self._folder / handle).exists()
+
+    def tidy(self, task: Task) -> None:
+        for folder in self._folder.glob("*"):
+            if not self.reuse(None, folder.name):
+                with self.project.exclusive(f"env-{folder.name}", task):
+                    if not self.reuse(None, folder.name):
+                        shutil.rmtree(folder, ignore_errors=True)
+        # Environments hold hard links into uv's cache, so their space comes back only with this.
+        if (self.project.cache / "uv").exists():
+            uv.run(self.project, task, "cache", "clean")
+
+    def storage(self) -> Path:
+        return self._folder
 
     def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
         folder = self._folder / handle

@@ -27,6 +27,8 @@ def test_the_yaml_in_the_docs_is_valid(project):
     assert len(samples) >= 2
     for text in samples:
         if "\nmatrix:" in text:
+            for name in re.findall(r"file: ([\w/.]+)", text):
+                project.write(name, "")
             project.write("matrix.yaml", text)
             project.run("plan")
         else:

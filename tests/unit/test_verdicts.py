@@ -1,7 +1,7 @@
 import pytest
 
 from builder.cells import CPU, Base, Cell, Target
-from builder.evidence import current_evidence
+from builder.evidence import Evidence, current_of
 from builder.facts.gpus import parse
 from builder.report.table import make_table
 from builder.report.text import for_markdown, for_terminal
@@ -19,7 +19,7 @@ def judge(cell, target, evidence):
 
 
 def evidence(results, records=None):
-    return current_evidence(list(results), records or [record().model_copy(update=EARLY)], "now", "suite")
+    return Evidence(current_of(list(results), records or [record().model_copy(update=EARLY)], "now", "suite"), [], [])
 
 
 EARLY = {"built": record().built}

@@ -1,0 +1,1 @@
+"""Known-good images: who may be published, and how they get to a registry."""

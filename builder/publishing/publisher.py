@@ -1,0 +1,131 @@
+"""Publishes one cell. The moving tag comes last, so that an interruption leaves it where it was."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from builder import known_good, runtimes
+from builder.cells import Cell, Target
+from builder.errors import Outage
+from builder.evidence import Evidence
+from builder.known_good import KnownGood, Pass
+from builder.launching import run_flags
+from builder.measured import is_clean, ran_on
+from builder.progress import Task
+from builder.publishing import attachments, gate, staging
+from builder.publishing.gate import Candidate
+from builder.publishing.sbom import bill_of_materials
+from builder.registry import Repository
+from builder.runtimes import Engine
+from builder.session import Session
+
+BUILT, TARGETS = "org.opencontainers.image.created", "torchmatrix.targets"
+
+
+@dataclass(frozen=True)
+class Publisher:
+    session: Session
+    to: str
+    required: list[Target]
+    runtime: str | None
+    force: bool
+    dry_run: bool
+
+    def publish(self, cell: Cell, evidence: Evidence, task: Task) -> KnownGood | None:
+        project = self.session.project
+        candidate = gate.choose(cell, evidence, self.required)
+        repository = staging.open_repository(project, self.to)
+        moving = repository.manifest(cell.name)
+        built, targets = _standing(repository, moving.digest) if moving else (None, [])
+        is_published = moving is not None and moving.config == candidate.record.image
+        if is_published and built:
+            # It may have been rebuilt bit for bit since, or probed where these results have not come from.
+            candidate = gate.widened(cell, candidate, built, targets)
+        elif moving and not (is_published or self.force):
+            gate.check_move(f"{self.to}:{cell.name}", candidate, built, targets)
+        tag = f"{cell.name}-{candidate.built:%Y%m%d}-{staging.short_hash(candidate.record)}"
+        if self.dry_run:
+            task.note(f"{'is already' if is_published else 'would be'} published as {self.to}:{tag}")
+            return None
+
+        record = candidate.record
+        if moving and is_published:
+            record = record.model_copy(update={"digests": [f"{self.to}@{moving.digest}"]})
+        manifest = staging.deliver(project, self._engines(), record, self.to, tag, task)
+        staging.note_digest(self.session.store, candidate.record, f"{self.to}@{manifest.digest}")
+        assert evidence.lock
+        entry = self._entry(cell, evidence, candidate, tag, manifest.digest)
+        sbom = json.dumps(bill_of_materials(cell, evidence.lock, entry), indent=1).encode()
+        attachments.attach(repository, manifest, "sbom", {"sbom.cdx.json": sbom}, {})
+        files = {f"result-{result.id}.json": result.text().encode() for result in candidate.results}
+        notes = {BUILT: candidate.built.isoformat(), TARGETS: ",".join(candidate.targets)}
+        attachments.attach(
+            repository, manifest, "results", files | {"lock.json": evidence.lock.text(cell).encode()}, notes
+        )
+        unchanged = moving is not None and moving.digest == manifest.digest
+        if not unchanged:
+            repository.put_manifest(cell.name, manifest)
+        with project.exclusive(f"{project.scratch.name}.known-good", task):
+            known_good.enter(project.root, entry)
+        task.note(f"{'already ' if unchanged else ''}published as {self.to}:{tag} ({manifest.digest})")
+        return entry
+
+    def _engines(self) -> Iterator[Engine]:
+        """Started only when needed: promoting a staged image takes no engine."""
+        for name in [self.runtime] if self.runtime else runtimes.engine_names():
+            with contextlib.suppress(Outage):
+                if isinstance(engine := runtimes.named(name, self.session.project), Engine):
+                    yield engine
+
+    def _entry(self, cell: Cell, evidence: Evidence, candidate: Candidate, tag: str, digest: str) -> KnownGood:
+        assert evidence.lock
+        found = candidate.results[-1].environment
+        earlier = [one.entry for one in evidence.published if one.entry.image == candidate.record.image]
+        good = [target for target in cell.targets if target.name in candidate.targets]
+        passes = [one for entry in earlier for one in entry.passed_on] + _passes(candidate, good)
+        newest = {(one.gpu, one.driver): one for one in passes if any(map(one.meets, good))}
+        return KnownGood(
+            cell=cell.name,
+            repository=self.to,
+            tag=tag,
+            digest=digest,
+            image=candidate.record.image or "",
+            built=candidate.built,
+            inputs=candidate.record.inputs,
+            lock=evidence.lock.digest(cell),
+            platform=cell.platform,
+            base=candidate.record.base,
+            torch=found.torch,
+            cuda=found.cuda,
+            python=found.python,
+            packages=found.packages,
+            run_flags=run_flags(candidate.record.base, uses_gpu=found.cuda is not None),
+            targets=candidate.targets,
+            passed_on=list(newest.values()),
+            sbom=f"{self.to}:{attachments.tag_of(digest, 'sbom')}",
+            results=f"{self.to}:{attachments.tag_of(digest, 'results')}",
+        )
+
+
+def _standing(repository: Repository, digest: str) -> tuple[datetime | None, list[str]]:
+    """The registry is asked, since known-good.json may be another machine's, or lost."""
+    notes = attachments.annotations(repository, digest, "results")
+    try:
+        return datetime.fromisoformat(notes[BUILT]), notes[TARGETS].split(",")
+    except (KeyError, ValueError):
+        return None, []
+
+
+def _passes(candidate: Candidate, targets: list[Target]) -> list[Pass]:
+    found = []
+    for result in candidate.results:
+        for target in targets:
+            if ran_on(result, target) and is_clean(result, target):
+                one = Pass(date=result.started.date(), suite=result.suite, result=result.id)
+                if target.gpu:
+                    gpu = result.environment.gpus[0]
+                    one.gpu, one.capability, one.driver = gpu.name, gpu.capability, result.environment.driver
+                found.append(one)
+    return found

@@ -1,0 +1,209 @@
+"""results/ on disk. Years of results are summarised as they are read, and only those that matter are loaded whole."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+from pydantic import ValidationError
+
+from builder import files, leftovers
+from builder.progress import say
+from builder.results import Outcome, Record, Result, Scope, Status
+
+MAX_BYTES = 50_000_000
+
+
+class Failed(NamedTuple):
+    id: str
+    device: str
+    status: str
+    blocking: bool  # by default, before the matrix's `require` and `waive`
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """A result without its passes. The fields mean what `Result`'s do."""
+
+    path: str
+    id: str
+    started: datetime
+    cell: str | None
+    outcome: Outcome
+    message: str
+    runtime: str
+    scope: Scope
+    substitutes: dict[str, str]
+    inputs: str | None
+    origin: str | None
+    image: str | None
+    digest: str | None
+    suite: str | None
+    selection: tuple[str, ...] | None
+    machine: str | None
+    role: str
+    torch: str | None
+    gpu: str | None
+    driver: str | None
+    passed: int
+    failed: tuple[Failed, ...]
+
+
+class _Probe(msgspec.Struct, gc=False):
+    id: str
+    status: Status
+    device: str = "cpu"
+    blocking: bool = True
+    by_default: bool | None = None
+
+
+class _Gpu(msgspec.Struct):
+    name: str
+
+
+class _Environment(msgspec.Struct):
+    torch: str | None = None
+    driver: str | None = None
+    gpus: tuple[_Gpu, ...] = ()
+
+
+class _Result(msgspec.Struct):
+    id: str
+    started: Annotated[datetime, msgspec.Meta(tz=True)]
+    cell: str | None
+    outcome: Outcome
+    runtime: str
+    scope: Scope
+    schema: Literal[1] = 1
+    message: str = ""
+    substitutes: dict[str, str] = {}
+    inputs: str | None = None
+    origin: str | None = None
+    image: str | None = None
+    digest: str | None = None
+    suite: str | None = None
+    selection: tuple[str, ...] | None = None
+    machine: str | None = None
+    role: str = "candidate"
+    environment: _Environment = msgspec.field(default_factory=_Environment)
+    probes: tuple[_Probe, ...] = ()
+
+
+_SHARED = [name for name in _Result.__struct_fields__ if name in Summary.__dataclass_fields__]
+_TIED = ("cell", "inputs", "origin", "substitutes", "scope", "image")
+
+
+class Store:
+    def __init__(self, folder: Path, warn: Callable[[str], None] = say) -> None:
+        self.folder = folder
+        self._warn = warn
+        self._summaries: dict[str, Summary | None] = {}
+        self._records: dict[str, Record | None] = {}
+        self._failures: dict[tuple[Failed, ...], tuple[Failed, ...]] = {}
+
+    def add_result(self, result: Result) -> Path:
+        path = self.folder / f"{result.cell or 'image'}-{result.started:%Y%m%dT%H%M%SZ}-{result.id[:8]}.json"
+        leftovers.remove_drafts(self.folder, self.folder / "builds")
+        files.write(path, result.text())
+        return path
+
+    def add_record(self, record: Record) -> None:
+        text = record.text()
+        files.write(self.folder / "builds" / f"{record.cell}-{files.sha256(text.encode())[:12]}.record", text)
+
+    def records(self) -> list[Record]:
+        """Oldest first. A push adds a record of the same build, with one more digest."""
+        paths = list(self._paths(".record"))
+        self._records |= {path: self._record(path) for path in paths if path not in self._records}
+        found = filter(None, map(self._records.get, paths))
+        return sorted(found, key=lambda record: (record.built, len(record.digests)))
+
+    def summaries(self) -> list[Summary]:
+        """Oldest first. A result that was copied twice counts once."""
+        paths = list(self._paths(".json"))
+        self._summaries |= {path: self._summary(path) for path in paths if path not in self._summaries}
+        unique = {one.id: one for one in map(self._summaries.get, paths) if one}
+        return sorted(self._tied_to_cells(list(unique.values())), key=lambda one: (one.started, one.id))
+
+    def load(self, summary: Summary) -> Result | None:
+        try:
+            result = Result.model_validate_json(_read(summary.path))
+        except (OSError, ValueError) as error:
+            self._summaries[summary.path] = None
+            self._skip(summary.path, error)
+            return None
+        return result.model_copy(update={name: getattr(summary, name) for name in _TIED})
+
+    def _tied_to_cells(self, summaries: list[Summary]) -> Iterator[Summary]:
+        """A machine that probed an image without its build record could not name the cell."""
+        records = self.records() if any(one.cell is None for one in summaries) else []
+        by_image = {record.image: record for record in records if record.image}
+        by_digest = {text.partition("@")[2]: record for record in records for text in record.digests}
+        for one in summaries:
+            record = None if one.cell else by_image.get(one.image) if one.image else by_digest.get(one.digest or "")
+            if record:
+                scope: Scope = "substitute" if record.substitutes else "image"
+                one = replace(one, scope=scope, **{name: getattr(record, name) for name in _TIED if name != "scope"})
+            yield one
+
+    def _paths(self, suffix: str) -> Iterator[str]:
+        for folder, _, names in os.walk(self.folder):
+            yield from (f"{folder}{os.sep}{name}" for name in sorted(names) if name.endswith(suffix) and name[0] != ".")
+
+    def _record(self, path: str) -> Record | None:
+        try:
+            return Record.model_validate_json(_read(path))
+        except (OSError, ValueError) as error:
+            self._skip(path, error)
+            return None
+
+    def _summary(self, path: str) -> Summary | None:
+        try:
+            found = msgspec.json.decode(_read(path), type=_Result)
+        except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+            self._skip(path, error)
+            return None
+        others = [probe for probe in found.probes if probe.status != "pass"]
+        failed = tuple(
+            Failed(
+                sys.intern(one.id), one.device, one.status, one.blocking if one.by_default is None else one.by_default
+            )
+            for one in others
+            if one.status != "skipped"
+        )
+        environment = found.environment
+        return Summary(
+            path=path,
+            torch=environment.torch,
+            gpu=environment.gpus[0].name if environment.gpus else None,
+            driver=environment.driver,
+            passed=len(found.probes) - len(others),
+            failed=self._failures.setdefault(failed, failed),
+            **{name: getattr(found, name) for name in _SHARED},
+        )
+
+    def _skip(self, path: str, error: Exception) -> None:
+        self._warn(f"Skipped {path}: {problem(error)}.")
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size > MAX_BYTES:
+            raise ValueError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+        return file.read().removeprefix(b"\xef\xbb\xbf")
+
+
+def problem(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return error.strerror or "it cannot be read"
+    detail = str(error)
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        detail = f"{first['msg']} - at `$.{'.'.join(map(str, first['loc']))}`"
+    return (
+        "its schema is unknown; upgrade torchmatrix" if detail.endswith("`$.schema`") else f"it is damaged ({detail})"
+    )

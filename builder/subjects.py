@@ -1,0 +1,44 @@
+"""Images that are named by reference: where they are, and which cell, if any, they belong to."""
+
+from builder import known_good
+from builder.building import committed_inputs, identity
+from builder.errors import Outage
+from builder.probing import Subject
+from builder.progress import Task, say
+from builder.references import Reference
+from builder.runtimes import Engine
+from builder.session import Session
+
+
+def subject_of(session: Session, engine: Engine, reference: str, task: Task) -> Subject:
+    project = session.project
+    found = engine.fetch(project.site.registry_mirror(reference), None, task)
+    if found.platform != engine.platform:
+        raise Outage(f"{reference} is for {found.platform}. Probe it on a machine of that platform.")
+    parsed = Reference.parse(reference)
+    digest = parsed.digest or found.digest_in(parsed)
+    cells = {cell.name: cell for cell in session.cells}
+    records = [record for record in session.store.records() if record.cell in cells]
+    record = next((one for one in reversed(records) if one.covers(found.image, digest or found.id)), None)
+    if record is None:
+        say(f"{reference} has no build record here, so its result counts for no cell until it is merged with one.")
+        # A label proves nothing. It only picks the user's probes, without which the result could never count.
+        return Subject(found.id, found.image, digest, cells.get(found.labels.get("torchmatrix.cell", "")))
+    cell = cells[record.cell]
+    current = identity(project, cell)
+    superseded = next(one for one in reversed(records) if one.cell == cell.name).image != record.image
+    published = superseded and any(entry.image == record.image for entry in known_good.read(project.root).images)
+    lock = current.lock if current.inputs == record.inputs else None
+    return Subject(found.id, record.image, digest, cell, record, lock, "published" if published else "candidate")
+
+
+def staged(session: Session) -> dict[str, list[str]]:
+    """Where each cell's current build was pushed."""
+    inputs = {cell.name: committed_inputs(session.project, cell) for cell in session.cells}
+    current = (one for one in session.store.records() if (one.origin or one.inputs) == inputs.get(one.cell))
+    return {record.cell: record.digests[:1] for record in current if record.digests}
+
+
+def published(session: Session) -> dict[str, list[str]]:
+    entries = known_good.read(session.project.root).images
+    return {cell.name: [entry.reference for entry in entries if entry.cell == cell.name] for cell in session.cells}
