@@ -21,6 +21,7 @@ from probes.families import (
     linalg,
     matmul,
     projection,
+    sweep,
     threads,
 )
 from probes.outcomes import BadInput
@@ -42,6 +43,7 @@ FAMILIES = (
     attention,
     ddp,
     collectives,
+    sweep,
 )
 
 
