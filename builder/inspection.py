@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt, StringConstraints, ValidationError
 
 from builder import kernels
 from builder.results import Result, Stored
+from builder.versions import numbers
 
 Owner = Literal["torch", "cuda", "extension"]
 Fit = Literal["cubin", "ptx", "partial", "none"]
@@ -23,8 +24,8 @@ _COUNTED = re.compile(
     r"lib(torch_cuda(_cu)?|cublas(Lt)?|cufft|curand|cusolver|cusparse|nccl"
     r"|cudnn(_(ops|cnn)(_infer|_train)?|_engines_precompiled)?)[.-]"
 )
-# The share of a file's containers that must fit. Builds of torch can hold kernels, as for attention, for new GPUs only.
-_ENOUGH: dict[Owner, float] = {"torch": 0.75, "cuda": 0.75, "extension": 1}
+# The share of a file's containers that must fit. Healthy files keep a few kernels for only newer or only older GPUs.
+_ENOUGH: dict[Owner, float] = {"torch": 0.75, "cuda": 0.75, "extension": 0.9}
 # With less, what fits is some library that was linked in, not torch's own code.
 _TORCHS_LEAST = 0.5
 _NAME = r"(ptx)?[0-9]{2,4}[af]?"
@@ -61,7 +62,8 @@ def coverage(result: Result, capability: str) -> list[Coverage] | None:
     counted = [each for each in files if each.owner == "extension" or _COUNTED.match(each.file)]
     if not any(each.owner == "torch" for each in counted):
         return None
-    return [_judged(each, capability) for each in counted]
+    judged = [_judged(each, capability) for each in counted]
+    return [each for each in judged if not _is_spare(each, judged, capability)]
 
 
 def common_architectures(groups: Groups) -> tuple[str, ...]:
@@ -85,6 +87,20 @@ def _judged(file: _File, capability: str) -> Coverage:
     if fit == "none" and file.owner == "cuda" and file.file.startswith("libnccl"):
         fit = "partial"  # one GPU needs no NCCL
     return Coverage(file.file, file.package, file.owner, fit, file.toolkit, common_architectures(groups))
+
+
+def _is_spare(file: Coverage, files: list[Coverage], capability: str) -> bool:
+    """An extension's file that this GPU does without: an extra for newer ones, or one of several builds."""
+    if file.owner != "extension" or file.fit != "none":
+        return False
+    fitting = [_family(each.file) for each in files if each.package == file.package and each.fit != "none"]
+    for_newer = min(divmod(_order(name)[1], 10) for name in file.architectures) > numbers(capability)
+    return bool(fitting) and (for_newer or _family(file.file) in fitting)
+
+
+def _family(file: str) -> str:
+    """bitsandbytes has a libbitsandbytes_cuda118.so beside its libbitsandbytes_cuda124.so."""
+    return re.sub(r"(cuda|cu|sm)_?\d+", "", file)
 
 
 def _fit(groups: Groups, owner: Owner, capability: str) -> Fit:

@@ -60,9 +60,9 @@ def other_runtimes(extensions: list[Extension], trace: Trace) -> Iterator[str]:
     major = (trace.cuda or "").partition(".")[0]
     majors = {each.installed: _runtime(each.library) for each in extensions}
     fitting = {_family(installed) for installed, its in majors.items() if its == major}
-    for installed, its in majors.items():
-        if major and its and _family(installed) not in fitting:
-            yield f"{installed.file} of {installed.package} links to CUDA runtime {its}, and torch to {trace.cuda}"
+    others = {each.package: its for each, its in majors.items() if major and its and _family(each) not in fitting}
+    for package, its in others.items():
+        yield f"{package} links to CUDA runtime {its}, and torch to {trace.cuda}"
 
 
 def not_as_asked(extensions: list[Extension], kernels: list[dict[str, Any]]) -> Iterator[str]:

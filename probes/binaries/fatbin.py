@@ -47,7 +47,8 @@ class Kernels:
 
 def kernels(elf: Elf) -> Kernels:
     groups: Counter[tuple[str, ...]] = Counter()
-    versions, size = set(), 0
+    versions: set[tuple[int, int]] = set()
+    size = 0
     for images in containers(elf):
         groups[tuple(dict.fromkeys(image.name for image in sorted(images)))] += 1
         versions.update(image.version for image in images if image.ptx)

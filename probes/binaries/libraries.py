@@ -42,19 +42,20 @@ def mixed(trace: Trace) -> Iterator[str]:
     """Parts of one product call each other's private functions, so they must be of one build."""
     for stray in _strays(trace):
         yield f"torch is in {trace.folder}, but the loader takes {_described(stray, trace)}"
-    for part in filter(_is_part, trace.loader.libraries):
-        product = "cudnn" if stem(part.name).startswith("cudnn") else "cublas"
-        for head in (each for each in trace.loader.libraries if stem(each.name) == product):
-            beside = os.path.join(os.path.dirname(head.path), part.linking.soname or part.name)
-            if os.path.exists(beside) and _differ(beside, part.path, trace):
-                yield f"{_described(head, trace)} is used with {_described(part, trace)}, not with the one beside it"
+    for head in trace.loader.libraries:
+        parts = [each for each in trace.loader.libraries if _is_part(each, of=head)]
+        foreign = [each for each in parts if _replaces_one_beside(head, each, trace)]
+        # libcudnn only passes calls on, so a whole set of another release's parts is shadowing, not mixing.
+        if foreign and not (stem(head.name) == "cudnn" and foreign == parts):
+            yield f"{_described(head, trace)} is used with {_described(foreign[0], trace)}, not with the one beside it"
 
 
 def shadowed(trace: Trace) -> Iterator[str]:
     """A torch that was built for the system's CUDA has no claim on wheels that were installed for other packages."""
     if not _wants_wheels():
         return
-    wheels = {each.name: each for each in trace.inventory.files if is_nvidia_wheel(each.package)}
+    wheels = {each.name: each for each in reversed(trace.inventory.files) if is_nvidia_wheel(each.package)}
+    problems: dict[str, str] = {}  # one for each wheel
     for library in trace.loader.libraries:
         wheel, owner = wheels.get(library.linking.soname or library.name), trace.inventory.owner(library.path)
         if wheel is None or (owner and owner.package == "torch"):
@@ -62,9 +63,12 @@ def shadowed(trace: Trace) -> Iterator[str]:
         if owner and is_nvidia_wheel(owner.package):
             for other in trace.inventory.claims[os.path.realpath(library.path)]:
                 if other.overwritten and not owner.overwritten:
-                    yield f"{owner.package} {owner.version} has overwritten {other.package}'s {library.name}"
+                    text = f"{owner.package} {owner.version} has overwritten {other.package}'s {library.name}"
+                    problems.setdefault(other.package, text)
         elif _differ(wheel.path, library.path, trace):
-            yield f"the loader takes {_described(library, trace)} instead of {wheel.package} {wheel.version}"
+            text = f"the loader takes {_described(library, trace)} instead of {wheel.package} {wheel.version}"
+            problems.setdefault(wheel.package, text)
+    yield from problems.values()
 
 
 def executable_stacks(libraries: list[Library], glibc: str) -> Iterator[str]:
@@ -79,8 +83,14 @@ def _stack_is_executable() -> bool:
         return re.search(rb"^\S+ rwx.*\[stack]$", maps.read(), re.MULTILINE) is not None
 
 
-def _is_part(library: Library) -> bool:
-    return stem(library.name) == "cublasLt" or stem(library.name).startswith("cudnn_")
+def _is_part(library: Library, of: Library) -> bool:
+    prefix = {"cublas": "libcublasLt", "cudnn": "libcudnn_"}.get(stem(of.name))
+    return prefix is not None and library.name.startswith(prefix)
+
+
+def _replaces_one_beside(head: Library, part: Library, trace: Trace) -> bool:
+    beside = os.path.join(os.path.dirname(head.path), part.linking.soname or part.name)
+    return os.path.exists(beside) and _differ(beside, part.path, trace)
 
 
 def _strays(trace: Trace) -> list[Library]:

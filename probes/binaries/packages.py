@@ -16,6 +16,8 @@ from urllib.parse import unquote, urlparse
 from probes.versions import normalised_name
 
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+# Their wheels have carried the tag of a local build.
+_PYTORCHS = ("torchvision", "torchaudio")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Installed:
     size: int | None = None
     """What the installer wrote."""
     built_here: bool = True
-    """Not from a manylinux wheel."""
+    """As far as its wheel's tag tells."""
 
     @property
     def name(self) -> str:
@@ -74,7 +76,7 @@ def _installed_in(folder: str) -> Iterator[Installed]:
         if name.endswith(".dist-info"):
             project, _, version = name[: -len(".dist-info")].partition("-")
             package, record = normalised_name(project), "\n" + _text(folder, name, "RECORD")
-            built_here = "manylinux" not in _text(folder, name, "WHEEL")
+            built_here = package not in _PYTORCHS and "manylinux" not in _text(folder, name, "WHEEL")
             listed.update(re.findall(r"\n([^/,\n]+)", record))
             for line in record.splitlines():
                 if ".so" in line and line.count(",") >= 2:

@@ -19,7 +19,7 @@ _PUT_BACK = "take the other copy off LD_LIBRARY_PATH and LD_PRELOAD"
 _SHOWN = 6
 
 
-@inspection("binaries/loader", advice=f"{_PUT_BACK}, or install what is missing or damaged")
+@inspection("binaries/loader", advice="if no other binaries probe names the cause, install what is missing or damaged")
 def loader(run: Run) -> None:
     if unknown := _survey(run)["unknown"]:
         run.skip(unknown)
