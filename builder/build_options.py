@@ -14,6 +14,8 @@ from builder.runtimes import Engine
 
 # Every build step holds this, which tells this tool's build cache from others'.
 STEP_MARK = "/run/tools/site.sh"
+# The date that site.sh gives to files. Zip files cannot hold one before 1980.
+EPOCH = 946684800
 
 
 def tag(cell: Cell) -> str:
@@ -41,7 +43,7 @@ def build_options(project: Project, cell: Cell, lock: Lock, scratch: Path, task:
         if pin and pin.digest and (mirror := site.registry_mirror(pin.reference)) != pin.reference:
             contexts[stage] = f"docker-image://{mirror}"
     return [
-        *(f"--tag={tag(cell)}", f"--platform={cell.platform}"),
+        *(f"--tag={tag(cell)}", f"--platform={cell.platform}", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"),
         *([] if site.network == "default" else [f"--network={site.network}"]),
         *(f"--secret=id={name},src={path}" for name, path in secrets.items() if path),
         *(f"--build-context={name}={source}" for name, source in contexts.items()),

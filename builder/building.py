@@ -107,12 +107,12 @@ def build_cell(cell: Cell, runtime: Runtime, store: Store, budget: disk.Budget, 
     if record := find_build(store.records(), runtime, cell, current):
         task.note("already built")
         return record
-    budget.claim(cell, lock)
+    budget.claim(lock)
     if engine and cell.extensions:
         check_toolkit(project, engine, cell, lock, task)
     task.begin("building the image" if engine else "installing the wheels")
     built = runtime.build(cell, lock, project.context(cell), task)
-    ledger.enter(project, runtime.name, built.handle, cell.name, list(disk.sizes(cell, lock)))
+    ledger.enter(project, runtime.name, built.handle, cell.name, list(disk.sizes(lock)))
     record = Record(
         cell=cell.name,
         built=now(),

@@ -6,25 +6,22 @@ import threading
 from pathlib import Path
 
 from builder import ledger
-from builder.cells import Cell
 from builder.errors import Outage
 from builder.files import fingerprint
 from builder.lock.model import Lock
 from builder.render import layers
 from builder.runtimes import Runtime
 
-# Gigabytes once installed, at the low end of torch 1.13 to 2.16. A lock holds no sizes, since not every index has them.
-USUAL = {"cuda": 1.0, "cudnn": 0.6, "nccl": 0.2, "triton": 0.3, "torch": 1.1}
-CPU_TORCH, OTHER = 0.6, 0.02
+UNPACKED = 1.9  # times the download, which is the low end for torch and CUDA's libraries
 SKIP = "TORCHMATRIX_SKIP_DISK_CHECK"
 
 
-def sizes(cell: Cell, lock: Lock) -> dict[str, float]:
-    """By a name for each layer that is the same wherever the layer can be shared."""
+def sizes(lock: Lock) -> dict[str, float]:
+    """Gigabytes, by a name for each layer that is the same wherever the layer can be shared."""
     found, parent = {}, fingerprint([lock.base and lock.base.identity, lock.python and lock.python.version])
     for layer in layers(lock.wheels.packages if lock.wheels else []):
         parent = fingerprint([parent, [wheel.hashes for wheel in layer.wheels]])[:16]
-        found[parent] = CPU_TORCH if (layer.name, cell.cuda) == ("torch", "cpu") else USUAL.get(layer.name, OTHER)
+        found[parent] = sum(wheel.megabytes for wheel in layer.wheels) * UNPACKED / 1000
     return found
 
 
@@ -37,7 +34,7 @@ class Budget:
         self._free: float | None = None
         self._counted: set[str] = set()
 
-    def claim(self, cell: Cell, lock: Lock) -> None:
+    def claim(self, lock: Lock) -> None:
         folder = self._runtime.storage()
         if folder is None or os.environ.get(SKIP):
             return
@@ -46,7 +43,7 @@ class Budget:
                 self._free = _free_gigabytes(folder)
                 made = (one for one in ledger.entries(self._runtime.project) if one.runtime == self._runtime.name)
                 self._counted = {layer for one in made for layer in one.layers}
-            new = {name: size for name, size in sizes(cell, lock).items() if name not in self._counted}
+            new = {name: size for name, size in sizes(lock).items() if name not in self._counted}
             if (needed := sum(new.values())) > self._free:
                 raise Outage(
                     f"The build needs at least {needed:.1f} GB in {folder}, which has {self._free:.1f} GB free for it. "

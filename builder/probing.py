@@ -99,7 +99,7 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
         if cell and cell.probes:
             request["user"] = own_probes.hand_over(root, cell.probes, folder)
         (folder / "request.json").write_text(json.dumps(request))
-        arguments = ["suite.pyz", "--request=request.json", "--output=out/result.json"]
+        arguments = ["suite.pyz", "--request=request.json", "--output=out/result.json", "--format=none"]
         job = Job(folder, arguments + [f"--only={glob}" for glob in only], gpus, cell.env if cell else {})
         done = runtime.execute(subject.handle, job, task)
         output = folder / "out/result.json"

@@ -20,8 +20,18 @@ LAYERS = {
     "triton": "triton",
     "torch": "torch",
     "companions": "torch's companions",
+    "symbolic": "What every torch needs for symbolic shapes and graphs",
+    "large": "Other large packages",
     "packages": "Everything else",
+    "sources": "Packages that have no wheel",
 }
+# Mostly Python, so slow to compile and quick to copy. In stages of their own they are built beside the big layers,
+# and once for all cells that have the same.
+STAGED = ("symbolic", "large", "packages")
+SYMBOLIC = ("sympy", "mpmath", "networkx")
+LARGE_MEGABYTES = 2
+# A stage is kept twice, in the build cache and in the image, which only pays while it is small.
+STAGED_MEGABYTES = 100
 GENERATED = ("Dockerfile", "site.sh", "compile.py", "compiler.sh", "wheels/*.txt", "extensions/**/*")
 
 
@@ -30,6 +40,10 @@ class Layer:
     name: str
     title: str
     wheels: list[Wheel]
+
+    @property
+    def is_staged(self) -> bool:
+        return self.name in STAGED and sum(wheel.megabytes for wheel in self.wheels) <= STAGED_MEGABYTES
 
     @property
     def from_torch_index(self) -> bool:
@@ -82,10 +96,12 @@ def _layer_of(wheel: Wheel) -> str:
     if wheel.index == "torch":
         return "companions"
     if wheel.source_only:
-        return "packages"
+        return "sources"
     if library := re.match(r"nvidia-(cudnn|nccl)(-cu\d+)?$", wheel.name):
         return library[1]
-    return "cuda" if re.match(r"nvidia-(cu|nv|npp)", wheel.name) else "packages"
+    if re.match(r"nvidia-(cu|nv|npp)", wheel.name):
+        return "cuda"
+    return "symbolic" if wheel.name in SYMBOLIC else "large" if wheel.megabytes >= LARGE_MEGABYTES else "packages"
 
 
 def layers(wheels: list[Wheel]) -> list[Layer]:
@@ -94,7 +110,7 @@ def layers(wheels: list[Wheel]) -> list[Layer]:
     for wheel in wheels:
         name = _layer_of(wheel)
         if grouped[name] and grouped[name][0].index != wheel.index:
-            name = "companions" if wheel.index == "torch" else "packages"
+            name = "companions" if wheel.index == "torch" else "large"
         grouped[name].append(wheel)
     return [Layer(name, LAYERS[name], members) for name, members in grouped.items() if members]
 

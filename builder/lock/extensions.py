@@ -5,16 +5,13 @@ import re
 import tarfile
 import zipfile
 from dataclasses import replace
-from urllib.parse import unquote, urlsplit
 
-import requests
-
-from builder import processes
 from builder.cells import Cell, Extension
 from builder.config.values import requirement_name
 from builder.declarations import FILES, Declaration, read_declaration
-from builder.errors import Outage, ResolveFailed
+from builder.errors import ResolveFailed
 from builder.files import sha256
+from builder.lock import downloads
 from builder.lock.model import Source, Wheel
 from builder.lock.resolver import Placeholder, Request, compile_packages, resolve
 from builder.progress import Task
@@ -34,7 +31,7 @@ def pin_source(project: Project, extension: Extension, request: Request, kept: l
     preferences = {source.name: source.version for source in kept if source.version}
     alone = Request(request.python, request.platform, [extension.requirement], preferences=preferences)
     (package,) = compile_packages(project, alone, task, "--no-deps", "--no-binary=:all:")
-    archive = _download(project, package["sdist"]["url"], extension.name)
+    archive = downloads.content(project.site, package["sdist"]["url"], f"The source of {extension.name}")
     if package["sdist"].get("hashes", {}).get("sha256") not in (None, sha256(archive)):
         raise ResolveFailed(f"The source of {extension.name} differs from its index's hash. Check the index or mirror.")
     try:
@@ -71,23 +68,6 @@ def build_tools(
         forced=frozenset(shared),
     )
     return resolve(project, tools, task).wheels
-
-
-def _download(project: Project, url: str, name: str) -> bytes:
-    index = urlsplit(project.site.default_index or "")
-    on_index = index.username and index.hostname == urlsplit(url).hostname
-    login = (unquote(index.username or ""), unquote(index.password or "")) if on_index else None
-    for seconds in (1, 3, 0):
-        try:
-            answer = requests.get(
-                url, auth=login, verify=str(project.site.certificates or "") or True, timeout=(10, 60)
-            )
-            answer.raise_for_status()
-            return answer.content
-        except requests.RequestException as error:
-            cause = processes.redact(str(error))
-            processes.pause(seconds)
-    raise Outage(f"The source of {name} cannot be downloaded ({cause}). Check the index, or run again later.")
 
 
 def _metadata_files(archive: bytes) -> dict[str, str]:

@@ -49,6 +49,7 @@ class Wheel(Pinned):
     version: Word
     index: Literal["default", "torch"] = "default"
     source_only: bool = False
+    megabytes: Annotated[int, Field(ge=0)] = 0  # to download
     hashes: Annotated[list[Digest], Field(min_length=1)]
 
 

@@ -4,6 +4,7 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from builder import leftovers, uv
 from builder.config.values import requirement_name
 from builder.diagnosis import diagnose
 from builder.errors import ResolveFailed
+from builder.lock import downloads
 from builder.lock.model import Wheel
 from builder.progress import Task
 from builder.project import Project
@@ -63,14 +65,15 @@ def compile_packages(project: Project, request: Request, task: Task, *options: s
 
 
 def resolve(project: Project, request: Request, task: Task) -> Resolution:
-    wheels, placeholders = [], {}
+    real, placeholders = [], {}
     for package in compile_packages(project, request, task):
         name, offered = package["name"], request.offered.get(package["name"])
         if offered and (name in request.forced or package["version"] == offered.version):
             placeholders[name] = offered.version
         else:
-            wheels.append(_wheel(package, request))
-    return Resolution(wheels, placeholders)
+            real.append(package)
+    with ThreadPoolExecutor(8) as pool:
+        return Resolution(list(pool.map(lambda package: _wheel(project, package, request), real)), placeholders)
 
 
 def _write_request(folder: Path, request: Request) -> list[str | Path]:
@@ -123,7 +126,7 @@ def _write_placeholder(folder: Path, name: str, placeholder: Placeholder) -> Pat
     return path
 
 
-def _wheel(package: dict[str, Any], request: Request) -> Wheel:
+def _wheel(project: Project, package: dict[str, Any], request: Request) -> Wheel:
     name = package["name"]
     files = package.get("wheels") or ([package["sdist"]] if "sdist" in package else [])
     hashes = {f"sha256:{file['hashes']['sha256']}" for file in files if "sha256" in file.get("hashes", {})}
@@ -134,5 +137,6 @@ def _wheel(package: dict[str, Any], request: Request) -> Wheel:
         version=package["version"],
         index="torch" if request.torch_index and name in request.from_torch_index else "default",
         source_only=not package.get("wheels"),
+        megabytes=downloads.megabytes(project.site, files[0]),
         hashes=sorted(hashes),
     )

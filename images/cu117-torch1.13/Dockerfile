@@ -9,34 +9,44 @@ COPY site.sh /
 
 FROM nvidia/cuda:11.7.1-base-ubuntu22.04 AS base
 
-FROM base
+FROM base AS interpreter
 USER root
-
-# Python
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
-    uv python install --no-bin --compile-bytecode 3.11.18 && \
-    uv venv --clear --managed-python --python 3.11.18 /opt/venv
+    uv python install --no-bin 3.11.18 && \
+    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
+
+# Other large packages
+FROM interpreter AS large
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/large.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+
+# Everything else
+FROM interpreter AS packages
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+
+FROM interpreter
 
 # CUDA libraries
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
 
 # cuDNN
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=source=wheels/cudnn.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
 
 # torch
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=source=wheels/torch.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
 
-# Everything else
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+COPY --from=large /opt/venv /opt/venv
+COPY --from=packages /opt/venv /opt/venv
 
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
 # torch asks for a user name, and a uid with no passwd entry has none
@@ -44,4 +54,4 @@ ENV USERNAME=user
 LABEL org.opencontainers.image.title="cu117-torch1.13" \
       org.opencontainers.image.base.name="nvidia/cuda:11.7.1-base-ubuntu22.04" \
       torchmatrix.cell="cu117-torch1.13" \
-      torchmatrix.lock="sha256:8d94df9ed8e09d38e4c3336154446a0990e6488031e541a6203af262207f7a71"
+      torchmatrix.lock="sha256:31d7424021755de3cfc02fb2b9ed2e53f15fb6493015c27a07696b0fdb31e386"

@@ -9,44 +9,61 @@ COPY site.sh /
 
 FROM nvidia/cuda:12.1.1-base-ubuntu22.04 AS base
 
-FROM base
+FROM base AS interpreter
 USER root
-
-# Python
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
-    uv python install --no-bin --compile-bytecode 3.11.18 && \
-    uv venv --clear --managed-python --python 3.11.18 /opt/venv
+    uv python install --no-bin 3.11.18 && \
+    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
+
+# What every torch needs for symbolic shapes and graphs
+FROM interpreter AS symbolic
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/symbolic.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+
+# Other large packages
+FROM interpreter AS large
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/large.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+
+# Everything else
+FROM interpreter AS packages
+RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+
+FROM interpreter
 
 # CUDA libraries
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
 
 # cuDNN
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=source=wheels/cudnn.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
 
 # NCCL
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=source=wheels/nccl.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
 
 # triton
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=source=wheels/triton.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
 
 # torch
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=source=wheels/torch.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
 
-# Everything else
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && uv pip install --python /opt/venv --require-hashes --no-deps --compile-bytecode -r /run/wheels.txt
+COPY --from=symbolic /opt/venv /opt/venv
+COPY --from=large /opt/venv /opt/venv
+COPY --from=packages /opt/venv /opt/venv
 
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
 # torch asks for a user name, and a uid with no passwd entry has none
@@ -54,4 +71,4 @@ ENV USERNAME=user
 LABEL org.opencontainers.image.title="cu121-torch2.1" \
       org.opencontainers.image.base.name="nvidia/cuda:12.1.1-base-ubuntu22.04" \
       torchmatrix.cell="cu121-torch2.1" \
-      torchmatrix.lock="sha256:22a64c3267b06a1fd92ab00e03a5f11740e6f8605aa0f56e1513fc5d0af77dd2"
+      torchmatrix.lock="sha256:6fb73c7995aedd83bf0d60a9fbdf6168b5fdeaa564af27efcebda06f14dc7c1b"

@@ -3,8 +3,10 @@
 
 FROM nvcr.io/nvidia/pytorch:22.11-py3 AS base
 
-FROM base
+FROM base AS interpreter
 USER root
+
+FROM interpreter
 
 # torch asks for a user name, and a uid with no passwd entry has none
 ENV USERNAME=user
