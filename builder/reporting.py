@@ -12,8 +12,10 @@ from builder.changes import Change
 from builder.evidence import gather
 from builder.progress import say
 from builder.report import news
+from builder.report.readme import Readme
 from builder.report.table import Table, make_table
 from builder.report.text import for_markdown
+from builder.report.upkeep import update_site
 from builder.session import Session
 
 
@@ -30,8 +32,10 @@ def changes_data(changes: list[Change]) -> dict[str, Any]:
 def write_report(
     session: Session, table: Table, changes: list[Change] | None = None, readme: Path | None = None
 ) -> None:
-    folder = session.project.report
-    files.write(folder / "table.json", json.dumps(table.data(), indent=2) + "\n")
+    # Read first, so that a file without markers is refused before anything is written.
+    marked = Readme.read(readme) if readme else None
+    folder, data = session.project.report, table.data()
+    files.write(folder / "table.json", json.dumps(data, indent=2) + "\n")
     files.write(folder / "table.md", for_markdown(table))
     if changes is None:
         for name in ("changes.json", "changes.md"):
@@ -39,4 +43,7 @@ def write_report(
     else:
         files.write(folder / "changes.json", json.dumps(changes_data(changes), indent=2) + "\n")
         files.write(folder / "changes.md", news.for_markdown(changes, table.waiver_notes))
+    update_site(session.project, table, data, changes)
+    if marked:
+        marked.write(table)
     say(f"The report is in {folder}")

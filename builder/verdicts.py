@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from builder import stacks, versions
 from builder.blocking import any_blocks
-from builder.cells import Cell, Target
+from builder.cells import CPU, Cell, Target
 from builder.evidence import Evidence, Published
 from builder.facts.faults import Fault, shipped
-from builder.inspection import coverage
+from builder.facts.gpus import Gpu
+from builder.inspection import Coverage, coverage
 from builder.measured import broken, is_about_environment, measured, probes_on, ran_on
 from builder.obstacles import outlook
 from builder.reasons import SCOPES, Reason, Verdict, failure
-from builder.results import Probe, Result
+from builder.results import Probe, Result, Scope
 from builder.stacks import Stack
 from probes.selection import matches
 
@@ -26,8 +28,6 @@ class Judge:
         self, cell: Cell | None, evidence: Evidence, own_faults: Sequence[Fault] = (), stack: Stack | None = None
     ) -> None:
         self._cell = cell
-        # A user's fault replaces the shipped one of its id.
-        self._faults = list({fault.id: fault for fault in (*shipped(), *own_faults)}.values())
         self._results = {scope: [one for one in evidence.current if one.scope == scope] for scope in SCOPES}
         probed = [one for scope in SCOPES for one in reversed(self._results[scope]) if one.outcome == "probed"]
         self.inspection = next((one for one in probed if coverage(one, ANY_CAPABILITY) is not None), None)
@@ -36,11 +36,21 @@ class Judge:
             assert cell
             stack = stacks.of_cell(cell, evidence.lock)
         self.stack = stacks.as_found(stack, self._seen) if self._seen else stack
+        # The site asks about hundreds of targets, so what they share is worked out once.
+        self._broken = {scope: broken(results) for scope, results in self._results.items()}
+        self._flaws = [probe for probe in self._environment_probes() if probe.failed]
+        # A user's fault replaces the shipped one of its id.
+        faults, anywhere = {fault.id: fault for fault in (*shipped(), *own_faults)}.values(), self.stack.on(CPU)
+        self._faults = [fault for fault in faults if fault.applies(anywhere) is not False]
+        self._coverage = cache(self._cover)
+        self._faults_on = cache(self._find_faults)
+        self._runs_on = cache(self._find_runs)
+        self._settled: dict[tuple[object, ...], bool] = {}
 
     def verdict(self, target: Target) -> Verdict:
         expected = self._expected(target)
-        for scope, results in self._results.items():
-            if found := broken(results) or measured(results, target):
+        for scope, results in self._runs_on(target.gpu).items():
+            if found := self._broken[scope] or (measured(results, target) if results else None):
                 notes = [reason for reason, _ in self._unsettled_faults(target)] if found.verdict == "good" else []
                 return replace(found, reasons=found.reasons + notes)
             if (expected.verdict, expected.evidence, expected.scope) == ("bad", "inspected", scope):
@@ -49,12 +59,12 @@ class Judge:
 
     def _expected(self, target: Target) -> Verdict:
         capability = target.gpu.capability if target.gpu else ANY_CAPABILITY
-        found = outlook(self.stack, target, coverage(self.inspection, capability) if self.inspection else None)
+        found = outlook(self.stack, target, self._coverage(capability))
         basis = (
             Verdict("likely", "inspected", self.inspection.scope) if self.inspection else Verdict("likely", "predicted")
         )
         faults = list(self._unsettled_faults(target))
-        flaws = [probe for probe in self._environment_probes() if probe.failed]
+        flaws = self._flaws
         obstacles = found.obstacles + [failure(one) for one in flaws if one.blocking and one.family == "binaries"]
         risks = [reason for reason, blocks in faults if blocks]
         risks += [failure(one) for one in flaws if one.blocking and one.family != "binaries"]
@@ -67,18 +77,34 @@ class Judge:
         not_run = Reason("not-run", f"Nothing speaks against it, but the suite has not run on {target.hardware}.")
         return replace(basis, reasons=[not_run, *notes])
 
+    def _cover(self, capability: str) -> list[Coverage] | None:
+        return coverage(self.inspection, capability) if self.inspection else None
+
+    def _find_runs(self, gpu: Gpu | None) -> dict[Scope, list[Result]]:
+        """On that GPU under any driver."""
+
+        def fits(result: Result) -> bool:
+            alike = all(one.capability == gpu.capability for one in result.environment.gpus) if gpu else True
+            return alike and ran_on(result, Target("", gpu))
+
+        return {scope: list(filter(fits, results)) for scope, results in self._results.items()}
+
+    def _find_faults(self, gpu: Gpu | None) -> list[Fault]:
+        """Those that may match on that GPU under some driver."""
+        if gpu and self.stack.cuda == "cpu":
+            return []
+        setting, devices = self.stack.on(Target("", gpu)), ("cuda" if gpu else "cpu", "any")
+        return [fault for fault in self._faults if fault.device in devices and fault.applies(setting) is not False]
+
     def _environment_probes(self) -> list[Probe]:
         probes = self._seen.probes if self._seen else []
         return [probe for probe in probes if probe.device == "cpu" and is_about_environment(probe)]
 
     def _unsettled_faults(self, target: Target) -> Iterator[tuple[Reason, bool]]:
         """Each known fault that matches, and whether its probe blocks."""
-        device = "cuda" if target.gpu else "cpu"
-        if target.gpu and self.stack.cuda == "cpu":
-            return
         setting = self.stack.on(target)
-        for fault in self._faults:
-            if fault.device in (device, "any") and fault.applies(setting) and not self._is_settled(fault, target):
+        for fault in self._faults_on(target.gpu):
+            if fault.applies(setting) and not self._is_settled(fault, target):
                 blocks = not fault.probe or any(any_blocks(self._cell, glob) for glob in fault.probe)
                 yield Reason(fault.id, fault.sentence, fault.url), blocks
 
@@ -96,22 +122,37 @@ class Judge:
                     return ran == {"pass"}
             return False
 
-        return bool(fault.probe) and all(map(passed, fault.probe))
+        runs = (one for results in self._runs_on(target.gpu).values() for one in results)
+        key = (fault.id, target.gpu is None, *(id(one) for one in runs if ran_on(one, target)))
+        if key not in self._settled:
+            self._settled[key] = bool(fault.probe) and all(map(passed, fault.probe))
+        return self._settled[key]
+
+
+class PublishedJudge:
+    """Judges by the published image's own versions and results, whatever the cell has become since."""
+
+    def __init__(self, cell: Cell, published: Published, own_faults: Sequence[Fault] = ()) -> None:
+        self._published, entry = published, published.entry
+        stack = stacks.of_base(entry.base or "")
+        if entry.torch and not cell.preinstalled:
+            flavour = versions.flavour(entry.cuda or "cpu") or "cpu"
+            stack = stacks.of_release(entry.torch.partition("+")[0], flavour, entry.base, entry.platform)
+        stack = stacks.with_packages(replace(stack, python=entry.python), dict(entry.packages))
+        self._judge = Judge(cell, Evidence(published.results, [], []), own_faults, stack)
+
+    def verdict(self, target: Target) -> Verdict:
+        verdict = self._judge.verdict(target)
+        capability = target.gpu.capability if target.gpu else None
+        alike = (one for one in self._published.entry.passed_on if one.gpu is None or one.capability == capability)
+        passed = [one for one in alike if one.meets(target)]
+        if verdict.evidence == "measured" or not passed:
+            return verdict
+        if any(one.suite == self._published.suite for one in passed):
+            return Verdict("good", "measured")
+        text = f"It passed an earlier suite on {target.hardware} on {passed[-1].date}."
+        return replace(verdict, reasons=[*verdict.reasons, Reason("earlier-suite", text)])
 
 
 def published_verdict(cell: Cell, published: Published, target: Target, own_faults: Sequence[Fault] = ()) -> Verdict:
-    """By the published image's own versions and results, whatever the cell has become since."""
-    entry = published.entry
-    stack = stacks.of_base(entry.base or "")
-    if entry.torch and not cell.preinstalled:
-        flavour = versions.flavour(entry.cuda or "cpu") or "cpu"
-        stack = stacks.of_release(entry.torch.partition("+")[0], flavour, entry.base, entry.platform)
-    stack = stacks.with_packages(replace(stack, python=entry.python), dict(entry.packages))
-    verdict = Judge(cell, Evidence(published.results, [], []), own_faults, stack).verdict(target)
-    passed = [one for one in entry.passed_on if one.meets(target)]
-    if verdict.evidence == "measured" or not passed:
-        return verdict
-    if any(one.suite == published.suite for one in passed):
-        return Verdict("good", "measured")
-    text = f"It passed an earlier suite on {target.hardware} on {passed[-1].date}."
-    return replace(verdict, reasons=[*verdict.reasons, Reason("earlier-suite", text)])
+    return PublishedJudge(cell, published, own_faults).verdict(target)

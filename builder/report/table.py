@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import date, datetime, timezone
 from typing import Any
 
 from builder.blocking import describe, today
@@ -12,7 +13,8 @@ from builder.known_good import KnownGood
 from builder.reasons import SCOPES, Verdict
 from builder.results import Probe, Result
 from builder.stacks import Stack
-from builder.verdicts import Judge, published_verdict
+from builder.store import Summary
+from builder.verdicts import Judge, PublishedJudge
 
 MARKS = {"measured": "", "inspected": "+", "predicted": "?"}
 LEGEND = "? is predicted from version numbers, + inspected in the binaries, and the rest measured."
@@ -54,11 +56,47 @@ class Row:
     stack: Stack
     published: list[PublishedRow]
 
+    @property
+    def outage(self) -> Summary | None:
+        """The newest run, if the machine got in its way."""
+        history = self.evidence.history
+        return history[-1] if history and history[-1].outcome == "outage" else None
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    first: date
+    last: date
+
+    @property
+    def when(self) -> str:
+        return f"on {self.last}" if self.first == self.last else f"from {self.first} to {self.last}"
+
 
 @dataclass(frozen=True)
 class Table:
     targets: list[Target]
     rows: list[Row]
+
+    @property
+    def as_of(self) -> datetime | None:
+        return max((row.evidence.history[-1].started for row in self.rows if row.evidence.history), default=None)
+
+    @property
+    def machines(self) -> list[Machine]:
+        """Where the results that count today were measured."""
+        days: dict[str, list[date]] = {}
+        for row in self.rows:
+            published = (result for one in row.evidence.published for result in one.results)
+            for result in (*row.evidence.current, *published):
+                if result.outcome == "probed":
+                    days.setdefault(hardware_of(result), []).append(result.started.astimezone(timezone.utc).date())
+            for entry in (one.entry for one in row.evidence.published if not one.results):
+                for run in entry.passed_on:
+                    name = f"{run.gpu} (driver {run.driver or 'unknown'})" if run.gpu else "an unrecorded CPU"
+                    days.setdefault(name, []).append(run.date)
+        return [Machine(name, min(found), max(found)) for name, found in sorted(days.items())]
 
     @property
     def families(self) -> list[str]:
@@ -97,7 +135,7 @@ class Table:
         return grid
 
     def data(self) -> dict[str, Any]:
-        newest = max((row.evidence.history[-1].started for row in self.rows if row.evidence.history), default=None)
+        newest = self.as_of
         return {"schema": 1, "as_of": newest and newest.isoformat(), "cells": [_row_data(row) for row in self.rows]}
 
 
@@ -109,11 +147,9 @@ def make_table(
         found = evidence[cell.name]
         judge = Judge(cell, found, faults)
         verdicts = {target.name: judge.verdict(target) for target in cell.targets}
+        judges = [(one.entry, PublishedJudge(cell, one, faults)) for one in found.published]
         published = [
-            PublishedRow(
-                one.entry, {target.name: published_verdict(cell, one, target, faults) for target in cell.targets}
-            )
-            for one in found.published
+            PublishedRow(entry, {target.name: own.verdict(target) for target in cell.targets}) for entry, own in judges
         ]
         rows.append(Row(cell, verdicts, runs_of(found.current), found, judge.stack, published))
     return Table([target for target in targets if any(target.name in row.verdicts for row in rows)], rows)
@@ -132,6 +168,14 @@ def runs_of(results: list[Result]) -> list[Run]:
             probes |= {probe.id: probe for probe in result.probes if probe.device == device}
             runs[name] = Run(name, result, list(probes.values()))
     return list(runs.values())
+
+
+def hardware_of(result: Result) -> str:
+    found = result.environment
+    cpu = found.cpu or "an unrecorded CPU"
+    models = Counter(gpu.name for gpu in found.gpus)
+    gpus = " and ".join(f"{count} x {name}" if count > 1 else name for name, count in models.items())
+    return f"{gpus} (driver {found.driver or 'unknown'}) with {cpu}" if gpus else f"{cpu} without a GPU"
 
 
 def _label(verdict: Verdict | None) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from builder.reasons import Reason
+from builder.report.markup import safe_link
 from builder.report.table import Row, Table, runs_of, tally
 from builder.results import Result
 
@@ -104,19 +105,31 @@ def escape(text: str) -> str:
     return re.sub(r"([\\`*|\[\]~$@#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))", r"\\\1", text)
 
 
+def markdown_link(title: str, url: str | None) -> str:
+    """In brackets, after a space."""
+    return f" ([{title}](<{link}>))" if (link := safe_link(url)) else ""
+
+
 def markdown_grid(grid: list[list[str]]) -> str:
     rows = [[escape(text) for text in row] for row in grid]
     rows.insert(1, ["---"] * len(grid[0]))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def markdown_summary(table: Table) -> list[str]:
+    """The verdicts, with what it takes to read them."""
+    machines = "; ".join(f"{one.name} {one.when}" for one in table.machines)
+    measured = f"Measured on {machines}." if machines else "Nothing here has been measured yet."
+    return [markdown_grid(table.verdict_grid()), *map(escape, [*table.notes, measured])]
+
+
 def for_markdown(table: Table) -> str:
-    sections = ["# Compatibility", markdown_grid(table.verdict_grid()), *map(escape, table.notes)]
+    sections = ["# Compatibility", *markdown_summary(table)]
     if table.families:
         sections += ["## Probes", markdown_grid(table.family_grid())]
     reasons = [
         f"- **{escape(row.cell.name)}** on {escape(', '.join(targets))}: {escape(reason.text)}"
-        + (f" ([source](<{reason.url}>))" if reason.url else "")
+        + markdown_link("source", reason.url)
         for row in table.rows
         for reason, targets in _reasons(row).items()
     ]

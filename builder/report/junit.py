@@ -1,0 +1,66 @@
+"""The table as JUnit XML. Only what was measured and blocks can fail it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from builder.blocking import describe, waiver_for
+from builder.cells import Cell
+from builder.reasons import FAILED_AS, Verdict
+from builder.report.markup import render
+from builder.report.table import Row, Table
+from builder.results import Probe
+
+
+class Case(NamedTuple):
+    name: str
+    kind: str = "passed"  # or the element that says otherwise: failure, error or skipped
+    message: str = ""
+    detail: str = ""
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    cases: list[Case]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(case.kind for case in self.cases)
+
+
+def _verdict_case(target: str, verdict: Verdict) -> Case:
+    kind = "skipped" if verdict.evidence != "measured" else "passed" if verdict.verdict == "good" else "failure"
+    reasons = "\n".join(f"{reason.text} {reason.url or ''}".rstrip() for reason in verdict.reasons)
+    return Case(target, kind, f"{verdict.verdict} ({verdict.evidence}, {verdict.scope})", reasons)
+
+
+def _probe_case(probe: Probe, cell: Cell) -> Case:
+    seconds = probe.seconds or 0
+    if not probe.failed:
+        return Case(probe.id, "passed" if probe.status == "pass" else "skipped", probe.message, "", seconds)
+    message = f"It {FAILED_AS[probe.status]}."
+    if probe.blocking:
+        return Case(probe.id, "failure" if probe.status == "wrong" else "error", message, probe.message, seconds)
+    waiver = waiver_for(cell, probe.id)
+    excuse = describe(waiver) if waiver else "It is advisory."
+    return Case(probe.id, "skipped", f"{message} {excuse}", probe.message, seconds)
+
+
+def _suites(row: Row) -> Iterator[Suite]:
+    name, cases = row.cell.name, [_verdict_case(*pair) for pair in row.verdicts.items()]
+    if outage := row.outage:
+        cases.append(Case("newest run", "skipped", "An outage, which says nothing about the cell.", outage.message))
+    yield Suite(f"{name} verdicts", cases)
+    for one in row.published:
+        yield Suite(f"{name} published as {one.entry.reference}", [_verdict_case(*x) for x in one.verdicts.items()])
+    for run in row.runs:
+        scope = "" if run.result.scope == "image" else f" ({run.result.scope})"
+        yield Suite(f"{name} on {run.device}{scope}", [_probe_case(probe, row.cell) for probe in run.probes])
+
+
+def junit(table: Table) -> str:
+    suites = [suite for row in table.rows for suite in _suites(row)]
+    return render("junit.xml", suites=suites, total=sum((suite.counts for suite in suites), Counter[str]()))
