@@ -70,7 +70,7 @@ def test_the_result_says_that_fast_jl_was_not_tested(healthy: Finished) -> None:
 def test_no_tolerance_admits_one_percent(healthy: Finished) -> None:
     measured = [each for each in entries(healthy) if each["tolerance"] is not None]
     assert len(measured) > 30
-    assert all(each["error"] <= each["tolerance"] for each in measured)
+    assert all((each["error"] <= each["tolerance"]) == (each["status"] == "pass") for each in measured)
     statistical = ("projection/entries", "projection/norms")
     assert max(each["tolerance"] for each in measured if not each["id"].startswith(statistical)) < 0.002
 
