@@ -6,6 +6,10 @@
   url: https://github.com/MadryLab/trak/issues/24
   probe: fast_jl/parity
   when: {gpu: [V100, V100S], torch: "1.13", packages: {fast-jl: "*"}}
+  errors:
+    - 'project_rademacher_32.{0,80}\bzero'
+    - 'test_rademacher\.py::test_odd - AssertionError'  # https://github.com/MadryLab/trak/issues/23
+    - '(fast[-_]jl|CudaProjector|\btrak) ... \bV100 ... (all[ -]zero|zero vector|\bzeros\b(?![(_])|diagonal element 1 is zero)'
 
 - id: fast-jl-launch-v100
   text: fast_jl's batch-32 kernel asks for more resources than a V100 has
@@ -21,6 +25,7 @@
   url: https://github.com/MadryLab/trak/issues/81
   probe: fast_jl/reported-shape
   when: {gpu: H100, cuda: "11.8", packages: {fast-jl: "*"}}
+  errors: ['(fast[-_]jl|CudaProjector|\btrak) ... \bH100 ... (all[ -]zero|\bzeros\b(?![(_])|\[\[0\., 0\., 0\.,)']
 
 - id: magma-singular-k80
   text: The MAGMA in torch 1.3.0 fails on a K80, and calls healthy matrices singular
@@ -28,7 +33,9 @@
   url: https://github.com/pytorch/pytorch/issues/29096
   probe: inverse/read-back
   when: {gpu: K80, torch: ">=1.2,<1.3.1"}  # 1.2 brought the same MAGMA
-  errors: ['inverse_cuda: .*U\(\d{7,}, ?\d{7,}\) is zero']
+  errors:
+    - 'inverse_cuda: .{0,40}U\(\d{7,10}, ?\d{7,10}\) is zero'
+    - '\bK80 ... (magma|inverse) ... invalid device function'
 
 - id: cusolver-syevd
   text: cuSOLVER before CUDA 12.1 update 1 crashes in eigh on some ill-conditioned or low-rank matrices, and takes the CUDA context with it
@@ -38,7 +45,9 @@
   when:
     - {cuda: ">=11.6,<=12.0"}
     - {cuda: "12.1", cusolver: "<11.4.5"}
-  errors: ['CUSOLVER_STATUS_EXECUTION_FAILED.{0,40}cusolverDn[XSD]syevd']
+  errors:
+    - 'CUSOLVER_STATUS_EXECUTION_FAILED[\s\S]{0,40}cusolverDn[XSD]syevd'
+    - syevd ... illegal memory access  # https://github.com/mlcommons/algorithmic-efficiency/issues/655
 
 - id: lazy-linalg-threads
   text: A process's first CUDA linalg call can raise when several threads make it at once, as under DataParallel
@@ -46,7 +55,7 @@
   url: https://github.com/pytorch/pytorch/issues/90613
   probe: threads/first-linalg-call
   when: {torch: ">=1.13,<=2.16"}
-  errors: [lazy wrapper should be called at most once]
+  errors: ['lazy\swrapper\sshould\sbe\scalled\sat\smost\sonce']
 
 - id: cufft-ada
   text: Every FFT fails on Ada GPUs with a torch built for CUDA 11.7 or older
@@ -54,7 +63,7 @@
   url: https://github.com/pytorch/pytorch/issues/88038
   probe: fft/transforms
   when: {capability: "8.9", cuda: "<=11.7"}
-  errors: ['(RTX ?40[5-9]0|\bL40?S?\b|\bAda\b) ... CUFFT_INTERNAL_ERROR']
+  errors: ['((\b|RTX)40[5-9]0\b|\bL40?S?\b|\bAda\b) ... CUFFT_INTERNAL_ERROR']
 
 - id: cublas-h20
   text: cuBLAS 12.1.3.1 dies of a floating-point exception on an H20 in some half-precision matmul shapes
@@ -62,7 +71,7 @@
   url: https://github.com/pytorch/pytorch/issues/133548
   probe: matmul/half-shapes
   when: {gpu: H20, cublas: 12.1.3}
-  errors: [\bH20\b ... (Floating point exception|SIGFPE)]
+  errors: ['(?<![a-z0-9])H20(?![a-z0-9]) ... (Floating[ -]point exception|SIGFPE)']
 
 - id: cudnn-conv3d
   text: cuDNN 9.8 to 9.12 gives silently wrong results for large bfloat16 3-D convolutions
@@ -168,7 +177,7 @@
   text: An older libnvJitLink on LD_LIBRARY_PATH shadows the one that torch's cuSPARSE needs
   fix: Take the system's CUDA off LD_LIBRARY_PATH
   url: https://github.com/pytorch/pytorch/issues/144244
-  errors: ['symbol:? _*nvJitLink']
+  errors: ['symbol:? _{0,2}nvJitLink']
 
 - id: cublas-mixed
   text: cuBLAS and cuBLASLt from different installs make half-precision matmul fail
@@ -193,3 +202,39 @@
   fix: Compile for this GPU's own architecture, or with an older toolkit, or upgrade the driver
   url: https://github.com/MadryLab/trak/issues/68
   errors: [PTX was compiled with an unsupported toolchain]
+
+- id: no-kernels
+  text: torch, or an extension, was compiled without kernels for this GPU
+  fix: Use a torch built for this GPU; if torch has the kernels, rebuild the extension that raises
+  url: https://github.com/pytorch/pytorch/issues/31285
+  errors: [no kernel image is available, is not compatible with the current\sPyTorch installation]
+
+- id: cpu-build
+  text: This torch is a CPU build
+  fix: Uninstall torch, and install a CUDA build from its own index
+  url: https://github.com/pytorch/pytorch/issues/30664
+  errors: [Torch not compiled with CUDA enabled]
+
+- id: extension-other-torch
+  text: An extension was compiled for another build of torch, so it asks for a symbol that this one lacks
+  fix: Rebuild it against the installed torch, with --no-build-isolation and without pip's cache
+  url: https://github.com/Dao-AILab/flash-attention/issues/784
+  errors: ['undefined(?<!libtorch_cuda\.so: undefined)(?<!libtorch_python\.so: undefined) symbol: _ZNK?(2at|3c10|5torch)']
+
+- id: nvcc-mismatch
+  text: torch refuses to compile an extension with an nvcc of another CUDA major than its own
+  fix: Install the nvcc of torch's CUDA and point CUDA_HOME at it, or use a torch built for this nvcc's CUDA
+  url: https://github.com/vllm-project/vllm/issues/1453
+  errors: [mismatches the version that was used to compile]
+
+- id: setuptools-70
+  text: torch 2.1 and older import packaging from pkg_resources, which setuptools 70 removed, so no extension builds
+  fix: Install 'setuptools<70', or use torch 2.2 or later
+  url: https://github.com/pypa/setuptools/issues/4385
+  errors: ['cpp_extension ... (cannot import name .packaging. from|No module named) .pkg_resources']
+
+- id: base-requirement
+  text: The container engine refuses to start an NVIDIA image whose CUDA is newer than the driver admits
+  fix: Use an older or a plain Ubuntu base, since torch's wheel brings its own CUDA, or upgrade the driver
+  url: https://github.com/pytorch/test-infra/issues/6465
+  errors: ['unsatisfied condition: cuda>=']
