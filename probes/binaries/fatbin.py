@@ -62,9 +62,9 @@ def toolkit_of(ptx_isa: tuple[int, int]) -> str | None:
     return _OUT_OF_STEP.get(ptx_isa) or (f"{major + 4}.{minor}" if 7 <= major <= 9 else None)
 
 
-def containers(elf: Elf, section_name: str = ".nv_fatbin") -> Iterator[list[Image]]:
+def containers(elf: Elf) -> Iterator[list[Image]]:
     """One for each source file. The driver picks one image from each, and a launch fails where none fits."""
-    section = elf.section(section_name)
+    section = elf.section(".nv_fatbin")  # __nv_relfatbin holds input for a linker, and is never launched
     if section is None or section.kind == 8:  # in a file of debug symbols, sections have no bytes
         return
     at, end, headers, padding = section.offset, section.offset + section.size, 0, 0

@@ -46,7 +46,12 @@ class Loader:
         """This Python, once it has loaded these files."""
         program = read(os.path.realpath("/proc/self/exe"))
         assert program, "Python itself is not a 64-bit ELF file"
-        return cls(program, list(filter(None, map(read, loaded))))
+        libraries: list[Library] = []
+        for path in loaded:
+            name = os.path.basename(path)
+            library = read(path, next((each for each in libraries if name in each.linking.needed), None))
+            libraries += [library] if library else []
+        return cls(program, libraries)
 
     def branch(self) -> Loader:
         return Loader(self.program, list(self.libraries))

@@ -64,6 +64,8 @@ def trace(folder: Path) -> Trace:
             complaint = child.call(open_library, linalg.path) if complaint == "" else complaint
         if child.death:
             complaint = f"loading its libraries, {child.death}"
+        if complaint == "":
+            loader.missing.clear()  # the real loader found them, in a way that is not retraced here
         used = uses.find(loader, inventory, child if complaint == "" else None)
     _open_cudnn_parts(loader, used["cudnn"]["version"])
     return Trace(folder, built_for(folder), loader, inventory, complaint, used)

@@ -214,6 +214,7 @@ def test_what_only_looks_wrong_is_left_alone(mini):
     mini.install("other", "1.0", plugin, mini.site / "other/script.so")
     os.mkfifo(mini.site / "pipe.so")
     (mini.site / "dangling.so").symlink_to(gone / "nothing")
+    library(mini.file("libcudnn.so.8"))  # it finds its parts through the RPATH of the library that loaded it
     toolkit(mini, nvcc="12.1", gcc=11)
     shutil.copy(mini.file("libcublasLt.so.12"), mini.system)
     mini.env.update(LD_LIBRARY_PATH=str(mini.system), TORCH_CUDA_ARCH_LIST="8.0 8.6")

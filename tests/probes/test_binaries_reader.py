@@ -20,7 +20,7 @@ from pathlib import Path
 import pytest
 
 from probes.binaries import fatbin, symbols
-from probes.binaries.elf import Damaged, Elf, opened
+from probes.binaries.elf import Damaged, Elf, Foreign, opened
 from probes.binaries.loader import Loader
 from probes.binaries.packages import Inventory, import_folders
 from tests.probes.miniature import calls, container, library, needs_gcc
@@ -159,17 +159,26 @@ def cuobjdump() -> str:
 
 @pytest.mark.slow
 def test_real_libraries_hold_what_cuobjdump_lists():
-    program, compared = cuobjdump(), 0
+    program, compared, refused = cuobjdump(), [], []
     for each in Inventory(import_folders()).files:
-        ours = Counter()
-        with contextlib.suppress(Damaged), opened(each.path) as elf:
-            for name in (".nv_fatbin",):
-                ours.update(image.name for images in fatbin.containers(elf, name) for image in images)
-        if not ours:
-            continue
-        listing = subprocess.check_output([program, "--list-elf", "--list-ptx", each.path], text=True)
-        listed = re.findall(r"\.sm_(\w+)\.(cubin|ptx)$", listing, re.MULTILINE)
-        theirs = Counter(f"{'sm' if kind == 'cubin' else 'compute'}_{number}" for number, kind in listed)
-        print(each.name, sum(ours.values()), ours - theirs, theirs - ours)
-        compared += 1
-    assert compared
+        with contextlib.suppress(Foreign), opened(each.path) as elf:
+            ours = Counter((image.name, image.version) for images in fatbin.containers(elf) for image in images)
+            if not ours:
+                continue
+            # The shorter listings leave the `f` off a cubin's name.
+            done = subprocess.run([program, "--dump-resource-usage", each.path], capture_output=True, text=True)
+            if done.returncode:  # it refuses cubins that are much older than itself
+                refused.append(each.name)
+                continue
+            headers = re.findall(
+                r"Fatbin (elf|ptx) code:\n=+\narch = sm_(\w+)\ncode version = .(\d+),(\d+)", done.stdout
+            )
+            kinds = {"elf": "sm", "ptx": "compute"}
+            theirs = Counter(
+                (f"{kinds[kind]}_{name}", (int(major), int(minor))) for kind, name, major, minor in headers
+            )
+            assert ours == theirs, each.name
+            compared.append(sum(ours.values()))
+    print(f"{sum(compared)} images in {len(compared)} libraries agree; cuobjdump refused {refused}")
+    if not compared:
+        pytest.skip(f"cuobjdump reads none of this torch's libraries: {refused}")
