@@ -1,5 +1,6 @@
 """The options that adapt a rendered Dockerfile to this site, as container builders spell them."""
 
+import re
 from pathlib import Path
 
 from builder import uv
@@ -12,8 +13,8 @@ from builder.progress import Task
 from builder.project import Project
 from builder.runtimes import Engine
 
-# Every build step holds this, which tells this tool's build cache from others'.
-STEP_MARK = "/run/tools/site.sh"
+# Every build step matches this, which tells this tool's build cache from others'.
+OUR_STEP = re.compile(r"/run/tools/site\.sh|COPY --from=(symbolic|large|packages) /opt/venv /opt/venv$")
 # The date that site.sh gives to files. Zip files cannot hold one before 1980.
 EPOCH = 946684800
 

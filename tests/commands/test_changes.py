@@ -1,0 +1,84 @@
+"""report --since."""
+
+import json
+
+import pytest
+
+from builder.store import Store
+from tests.support.evidence import later, probe, result
+from tests.support.samples import write_matrix
+
+OLD_FAULT = probe("wrong", id="ddp/always")
+FINE = probe(id="identity/numpy", error=1e-7, tolerance=1e-5)
+BROKEN = probe("error", id="identity/numpy", message="Numpy is <not> available")
+
+
+@pytest.fixture
+def store(project):
+    write_matrix(project, {"name": "cell", "cuda": "cu121", "torch": "2.1"})
+    store = Store(project.path / "results")
+    store.add_result(night(OLD_FAULT, FINE))
+    return store
+
+
+def night(*probes, numpy="1.26.4", base="b@sha256:1", **fields):
+    return result(*probes, environment={"base": base, "packages": {"numpy": numpy, "six": "1"}}, **fields)
+
+
+def kinds(project, since="previous", code=0):
+    changes = project.run("report", "--since", since, "--fail-on", "regression", "--format", "json", code=code).json
+    return [(change["role"], event["kind"]) for change in changes["changes"] for event in change["events"]]
+
+
+def test_a_fault_that_was_always_there_is_no_news(project, store):
+    store.add_result(night(OLD_FAULT, FINE, numpy="1.26.5"))
+    assert project.run("report", "--fail-on", "regression").stdout.strip() == "Nothing changed."
+
+
+def test_a_regression_names_what_changed_with_it_and_then_its_fix(project, store):
+    project.run("report")
+    store.add_result(night(OLD_FAULT, BROKEN, numpy="2.0.2", base="b@sha256:2"))
+    stdout = project.run("report", "--since", "report/table.json", "--fail-on", "regression", code=1).stdout
+    assert "base b@sha256:1 to b@sha256:2, numpy 1.26.4 to 2.0.2." in stdout
+    assert "ddp/always" not in stdout
+    assert "Numpy is &lt;not&gt;" in project.read("report/changes.md")
+    store.add_result(night(OLD_FAULT, FINE))
+    assert kinds(project) == [("candidate", "fix")]
+
+
+def test_an_outage_is_neither_a_regression_nor_a_baseline(project, store):
+    store.add_result(night(outcome="outage", message="The disk is full."))
+    assert kinds(project) == [("candidate", "outage")]
+    project.run("report", "--fail-on", "outage", code=3)
+    store.add_result(night(OLD_FAULT, BROKEN))
+    assert kinds(project, code=1) == [("candidate", "regression")]
+
+
+def test_a_build_that_stops_working_is_one_regression(project, store):
+    store.add_result(night(outcome="build-failed", numpy="2.0.2"))
+    assert kinds(project, code=1) == [("candidate", "regression")]
+    assert json.loads(project.read("report/changes.json"))["changes"][0]["differences"][0]["name"] == "numpy"
+    store.add_result(night(outcome="build-failed", numpy="2.0.2"))
+    assert kinds(project) == []
+
+
+def test_grown_errors_and_advisory_failures_are_listed_but_pass(project, store):
+    store.add_result(night(OLD_FAULT, FINE | {"error": 4e-6}, probe("wrong", id="sweep/x", blocking=False)))
+    assert kinds(project) == [("candidate", "growth"), ("candidate", "failure")]
+
+
+def test_the_published_image_is_compared_with_itself(project, store):
+    start = later().isoformat()
+    store.add_result(night(OLD_FAULT, BROKEN, image="sha256:b"))
+    store.add_result(night(OLD_FAULT, FINE, role="published"))
+    assert kinds(project, start, code=1) == kinds(project, code=1) == [("candidate", "regression")]
+    assert kinds(project, later().isoformat()) == [("candidate", "missing")]
+
+
+def test_a_damaged_result_is_named_and_skipped(project, store):
+    project.write("results/cut.json", night(FINE).text()[:200])
+    project.write("results/newer.json", night(FINE).text().replace('"schema": 1', '"schema": 2'))
+    stderr = project.run("report").stderr
+    assert "cut.json: it is damaged" in stderr
+    assert "newer.json: its schema is unknown" in stderr
+    assert "neither a time nor a file" in project.run("report", "--since", "tuesday", code=2).stderr
