@@ -8,7 +8,7 @@ from builder.explain.claims import Rank, Sheet
 from builder.facts import gpus
 
 VENDOR = re.compile(r"(?:(?:NVIDIA|Tesla|GeForce|Quadro|GRID) ?){1,2}", re.I)
-ABOUT_GPUS = re.compile(r"gpu|nvidia|tesla|\bcards?\b|colab|\bon (?:an? |the |my )?$|\d ?x ?$|\ban? $", re.I)
+ABOUT_GPUS = re.compile(r"gpu|nvidia|tesla|telsa|\bcards?\b|colab|\bon (?:an? |the |my )?$|\d ?x ?$|\ban? $", re.I)
 
 
 @lru_cache(maxsize=1000)

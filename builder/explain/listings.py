@@ -72,6 +72,7 @@ def _conda(sheet: Sheet) -> None:
     for match in sheet.take(rf"(?<![\w-])pytorch-cuda[ =]{{1,2}}({CUDA})"):
         sheet.add("system", "conda", Rank.PRINTED, source, match.start())
         sheet.add("cuda", match[1], Rank.PRINTED, "conda's pytorch-cuda", match.start())
+        sheet.add("toolkit", match[1], Rank.PRINTED, "pytorch-cuda", match.start())
     for match in sheet.take(rf"(?<![\w-])({TOOLKIT_ROWS})(?:-dev)?[ =]{{1,2}}({CUDA})"):
         sheet.add("toolkit", match[2], Rank.PRINTED, match[1], match.start())
     # cuBLAS shares only its major version with the toolkit.

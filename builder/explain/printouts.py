@@ -40,9 +40,7 @@ def _collect_env(sheet: Sheet) -> None:
             add("cuda", match, above[1] if above else None)
         elif above:
             sheet.add("cuda", "cpu", Rank.HINT, "collect_env", match.start(), above[1])
-    beside = (
-        r"(?=(?:(?!Python version)[\s\S]){0,250}?(?:-bit runtime|Python platform|Is CUDA available|GPU models and))"
-    )
+    beside = r"(?=(?:(?!Python version)[\s\S]){0,250}?(?:-bit runtime|Python platform|Is CUDA avail|GPU models|Nvidia driver v))"
     for match in sheet.take(rf"Python version ?: ?(?P<python>{PYTHON}){beside}"):
         add("python", match)
     for match in sheet.take(rf"CUDA runtime version ?: ?(?P<nvcc>{CUDA})"):

@@ -30,8 +30,9 @@ OTHER_AFTER = re.compile(
     re.I,
 )
 IS_HEALTHY = re.compile(rf" and (?:\w{{1,12}} ){{0,3}}(?:{WORKS}|pass|(?:can't|cannot|can not) reproduce)\b", re.I)
-USES = r"use|using|have|run|running|install\w{0,2}|on|got"
+USES = r"use|using|have|run|running|install\w{0,2}|(?:up|down)graded|on|got"
 OWN = re.compile(rf"\b(?:my|our|(?:i|we)(?:'m|'re|'ve| am| are)? (?:\w{{1,10}} )?(?:{USES}))\b", re.I)
+QUESTION = re.compile(r"\b(?:should|shall|must|can|could|do) (?:i|we)\b", re.I)
 CURE = re.compile(r"\b(?:try|you (?:can|could|should)|fix(?:ed|es)?|solved|solution|workaround)\b|\u89e3\u51b3", re.I)
 BULLET = re.compile(r"[-*|\d.) ]{0,5}")
 GPU_LABEL = re.compile(r"\b(?:gpus?|card|hardware|device)(?: \w{1,10}){0,3} ?[:=|] ?(?:\w{1,10} ){0,3}$", re.I)
@@ -51,6 +52,8 @@ def is_advice(text: str, start: int) -> bool:
 def rank(text: str, start: int, end: int) -> Rank:
     before = clause_before(text, start)
     after = BREAK.split(text[end : end + REACH])[0]
+    if QUESTION.search(before[-30:]):
+        return Rank.ASIDE
     # "It works on A and fails on B": only what follows the last failure speaks of this one.
     if OTHER_BEFORE.search(FAILS.split(before)[-1]) and not OWN.search(OTHER_BEFORE.split(before)[-1]):
         return Rank.ASIDE

@@ -110,6 +110,7 @@ def row(name):
         ("torch 2.1.0 with CUDA 12.2", {"torch": "2.1.0"}),
         ("torch 2.1.0 with CUDA 11.8\nCuda compilation tools, release 11.8, V11.8.89", {"torch": "2.1.0"}),
         ("I ran pip install torch==2.1.0 on my V100", {"torch": "2.1.0", "gpu": "V100"}),
+        ("I upgraded to torch 2.0.0. Should I use torch 1.13?", {"torch": "2.0.0"}),
         ("PyTorch: 2.1.0\nCUDA: 12.1", {"torch": "2.1.0"}),
         ("It works on an A100 but fails on 8xH100s with driver 535.", {"gpu": "H100", "driver": "535"}),
         ("It is not working on K80. You should upgrade to torch 1.3.1.", {"gpu": "K80"}),
@@ -154,6 +155,7 @@ def test_conda_rows_that_disagree_are_reported():
     text = conflicts((REPORTS / "zeros-h100.md").read_text())["mixed-cuda"]
     assert "12.8 (cuda-cudart" in text
     assert "11.8 (cuda-nvcc" in text
+    assert "11.3 (cudatoolkit" in conflicts("- pytorch-cuda=11.8\n- cudatoolkit=11.3")["mixed-cuda"]
 
 
 @pytest.mark.parametrize("text", ["", "It is broken, please help.", "Python 3.11.2\nFROM node:20", "\x00\xff" * 50])
