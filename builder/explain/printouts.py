@@ -40,7 +40,8 @@ def _collect_env(sheet: Sheet) -> None:
             add("cuda", match, above[1] if above else None)
         elif above:
             sheet.add("cuda", "cpu", Rank.HINT, "collect_env", match.start(), above[1])
-    beside = r"(?=(?:(?!Python version)[\s\S]){0,250}?(?:-bit runtime|Python platform|Is CUDA avail|GPU models|Nvidia driver v))"
+    later_lines = "-bit runtime|Python platform|Is CUDA available|GPU models|Nvidia driver version"
+    beside = rf"(?=(?:(?!Python version)[\s\S]){{0,250}}?(?:{later_lines}))"
     for match in sheet.take(rf"Python version ?: ?(?P<python>{PYTHON}){beside}"):
         add("python", match)
     for match in sheet.take(rf"CUDA runtime version ?: ?(?P<nvcc>{CUDA})"):
