@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from builder import disk, files, ledger, leftovers
 from builder.cells import Cell
-from builder.errors import Failure, Refused
+from builder.converting import converted, staging_advice
+from builder.errors import Failure, Outage, Refused
 from builder.lock.model import ALL_PARTS, Lock, Part
 from builder.lock.state import SEED_FILE, LockState, committed_state, seed_text, working_state
 from builder.progress import Task
 from builder.project import Project
 from builder.render import Context, render
 from builder.results import Record, now
-from builder.runtimes import Engine, Runtime
+from builder.runtimes import Builder, Converter, Engine, Runtime, first_engine
 from builder.store import Store
 from builder.toolkits import check_toolkit
 
@@ -79,12 +80,12 @@ def lock_cell(
     return lock
 
 
-def _check_locked(project: Project, cell: Cell, runtime: Runtime) -> None:
+def _check_locked(project: Project, cell: Cell, needs: Sequence[Part]) -> None:
     state = committed_state(project, cell)
     check_up_to_date(cell, state)
     substitutes = project.substitutes(cell)
     replaced = {"base": cell.base.image, "build": cell.base.build, "python": "python"}
-    needed = [part for part in runtime.needs if replaced.get(part) not in substitutes]
+    needed = [part for part in needs if replaced.get(part) not in substitutes]
     if missing := [part for part in state.current.unpinned if part in needed]:
         raise Refused(f"--locked, but these are unpinned: {', '.join(missing)}. Run `lock --cell {cell.name}`.")
 
@@ -97,10 +98,38 @@ def find_build(records: list[Record], runtime: Runtime, cell: Cell, current: Ide
     return None
 
 
+def ready_build(records: list[Record], runtime: Runtime, cell: Cell, task: Task) -> Record | None:
+    """The cell's current build. A runtime that runs copies of images makes its copy now."""
+    current = identity(runtime.project, cell)
+    if not isinstance(runtime, Converter):
+        return find_build(records, runtime, cell, current)
+    wanted = (cell.name, current.inputs, current.origin)
+    builds = [one for one in records if (one.cell, one.inputs, one.origin) == wanted]
+    return None if runtime.why_not(cell) else converted(runtime, builds, task)
+
+
+def _build_and_convert(cell: Cell, runtime: Converter, store: Store, task: Task, locked: bool) -> Record:
+    if locked:
+        _check_locked(runtime.project, cell, Engine.needs)
+    if record := ready_build(store.records(), runtime, cell, task):
+        task.note("already built")
+        return record
+    try:
+        engine = first_engine(runtime.project)
+    except Outage as outage:
+        raise Outage(f"No engine here can build the image. {outage} {staging_advice(runtime)}") from outage
+    if record := converted(runtime, [build_cell(cell, engine, store, disk.Budget(engine), task, locked)], task):
+        return record
+    raise Outage("The image vanished right after its build. Run again.")
+
+
 def build_cell(cell: Cell, runtime: Runtime, store: Store, budget: disk.Budget, task: Task, locked: bool) -> Record:
+    if isinstance(runtime, Converter):
+        return _build_and_convert(cell, runtime, store, task, locked)
+    assert isinstance(runtime, Builder)
     project = runtime.project
     if locked:
-        _check_locked(project, cell, runtime)
+        _check_locked(project, cell, runtime.needs)
     engine = runtime if isinstance(runtime, Engine) else None
     lock = lock_cell(project, cell, runtime.needs, lambda: engine, task)
     current = identity(project, cell)

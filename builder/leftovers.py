@@ -44,7 +44,7 @@ def is_abandoned(name: str) -> bool:
 @contextlib.contextmanager
 def folder(parent: Path | None = None) -> Iterator[Path]:
     """A private temporary folder."""
-    _sweep(parent or Path(tempfile.gettempdir()))
+    sweep(parent or Path(tempfile.gettempdir()))
     made = Path(tempfile.mkdtemp(prefix=f"{PREFIX}{owner()}-", dir=parent))
     try:
         yield made
@@ -53,7 +53,8 @@ def folder(parent: Path | None = None) -> Iterator[Path]:
 
 
 @cache
-def _sweep(parent: Path) -> None:
+def sweep(parent: Path) -> None:
+    """Removes the folders of killed runs."""
     for path in parent.glob(f"{PREFIX}*-*"):
         if is_abandoned(path.name.split("-")[1]) and not path.is_symlink():
             remove(path)

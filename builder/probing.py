@@ -18,7 +18,7 @@ from builder.lock.model import Lock
 from builder.own_probes import suite_of
 from builder.progress import Task
 from builder.results import Probe, Record, Result, Scope, now
-from builder.runtimes import Engine, Job, Runtime
+from builder.runtimes import ImageRuntime, Job, Runtime
 from builder.store import Store
 from probes.bundle import bundle
 
@@ -40,7 +40,7 @@ class Subject:
 
 
 def scope_of(runtime: Runtime | None, substitutes: dict[str, str]) -> Scope:
-    if runtime and not isinstance(runtime, Engine):
+    if runtime and not isinstance(runtime, ImageRuntime):
         return "wheels"
     return "substitute" if substitutes else "image"
 

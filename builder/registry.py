@@ -1,4 +1,4 @@
-"""The OCI distribution API, as far as pinning and publishing need it. Logins come from Docker's own configuration."""
+"""The OCI distribution API, as far as pinning and publishing need it."""
 
 import base64
 import ipaddress
@@ -15,6 +15,7 @@ import requests
 from builder import processes
 from builder.errors import Outage
 from builder.files import sha256
+from builder.logins import registry_login
 from builder.references import DOCKER_HUB, Reference
 
 MANIFEST_TYPES = (
@@ -72,7 +73,7 @@ class Repository:
     def __init__(self, reference: Reference, certificates: Path | None = None) -> None:
         self.reference = reference
         host = "registry-1.docker.io" if reference.registry == DOCKER_HUB else reference.registry
-        self._root = f"{'http' if _is_loopback(host) else 'https'}://{host}/v2/{reference.repository}"
+        self._root = f"{'http' if is_loopback(host) else 'https'}://{host}/v2/{reference.repository}"
         self._session = requests.Session()
         self._verify = str(certificates) if certificates else True
         self._authorization: str | None = None
@@ -170,7 +171,7 @@ class Repository:
         raise Outage(f"{registry} {cause}. Log in, name a mirror in the site file, or run again later.")
 
     def _answer_challenge(self, challenge: str) -> str | None:
-        login = _docker_login(self.reference.registry)
+        login = registry_login(self.reference.registry)
         fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
         if challenge.lower().startswith("bearer") and "realm" in fields:
             query = {"service": fields.get("service"), "scope": fields.get("scope", "").split()}
@@ -184,22 +185,10 @@ class Repository:
         return f"Basic {base64.b64encode(':'.join(login).encode()).decode()}" if login else None
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     """Docker too speaks plain HTTP to a registry on this machine, and to no other."""
     name = host.partition(":")[0]
     try:
         return ipaddress.ip_address(name).is_loopback
     except ValueError:
         return name == "localhost"
-
-
-def _docker_login(registry: str) -> tuple[str, str] | None:
-    import docker.auth
-    import docker.errors
-
-    try:
-        entry = docker.auth.load_config().resolve_authconfig(registry) or {}
-    except docker.errors.DockerException as error:
-        raise Outage(f"Docker's login for {registry} cannot be read ({error}). Run `docker login`.") from error
-    entry = {key.lower(): value for key, value in entry.items()}
-    return (entry["username"], entry["password"]) if entry.get("username") and entry.get("password") else None

@@ -63,6 +63,16 @@ class Session:
         say("No container engine works here, so this uses the venv runtime: it tests the wheels, not the base image.")
         return runtimes.named("venv", self.project)
 
+    def prober(self, name: str | None, of_images: bool) -> runtimes.Runtime:
+        """The runtime for probing alone. Where there are images to pull, that takes no engine."""
+        from builder.subjects import staged
+
+        if not (name or self.engine()) and (of_images or staged(self)):
+            converter = runtimes.first_converter(self.project)
+            if converter:
+                return converter
+        return self.runtime(name, or_venv=not of_images)
+
     def each(self, cells: Sequence[Cell], work: Callable[[Cell, Task], Value], jobs: int = 1) -> dict[str, Value]:
         """What `work` returned, for the cells where it did not fail."""
         values: dict[str, Value] = {}

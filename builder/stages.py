@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from builder import disk, host, ledger, probing
-from builder.building import build_cell, find_build, identity
+from builder.building import build_cell, identity, ready_build
 from builder.cells import Cell, Target
+from builder.converting import staging_advice
 from builder.errors import BadInput, CellFailed, Failure, Outage, Refused
 from builder.own_probes import suite_of
 from builder.processes import redact
 from builder.progress import Task, say
 from builder.report.text import printable
 from builder.results import Record, Result, now
-from builder.runtimes import Engine, Runtime
+from builder.runtimes import Converter, Engine, ImageRuntime, Runtime
 from builder.session import Session
 from builder.subjects import subject_of
 
@@ -73,10 +74,12 @@ class Pipeline:
     def built(self, cells: Sequence[Cell], named: bool) -> dict[str, Record]:
         """The cells whose current build is here. One that the user named and is not built is a failure."""
         records = self.session.store.records()
-        builds = {cell.name: find_build(records, self.runtime, cell, identity(self.project, cell)) for cell in cells}
+        builds = self.session.each(cells, lambda cell, task: ready_build(records, self.runtime, cell, task))
         found = {name: record for name, record in builds.items() if record}
         next_step = f"Run `build --runtime {self.runtime.name}` first."
-        if cells and not found and not named:
+        if isinstance(self.runtime, Converter):
+            next_step = f"Run `build` first. Without an engine: {staging_advice(self.runtime)}"
+        if builds and not found and not named:
             raise Refused(f"No cell has a current {self.runtime.name} build. {next_step}")
         missing = [name for name in builds if name not in found]
         if missing and not named:
@@ -103,12 +106,12 @@ class Pipeline:
     def probe_image(self, reference: str, options: ProbeOptions) -> None:
         task = self.session.board.task("image")
         with self.session.board.shown():
-            self._probe(subject_of(self.session, self.engine("--image"), reference, task), options, task)
+            self._probe(subject_of(self.session, self.images("--image"), reference, task), options, task)
             task.rest()
 
     def probe_pushed(self, references: dict[str, list[str]], role: str, options: ProbeOptions) -> None:
         """`references` holds the digests of each cell's images."""
-        engine = self.engine("Probing a pushed image")
+        engine = self.images("Probing a pushed image")
 
         def work(cell: Cell, task: Task) -> None:
             for reference in references[cell.name]:
@@ -131,6 +134,9 @@ class Pipeline:
         if not isinstance(self.runtime, Engine):
             raise BadInput(f"{purpose} needs a container engine, which {self.runtime.name} is not. Drop --runtime.")
         return self.runtime
+
+    def images(self, purpose: str) -> ImageRuntime:
+        return self.runtime if isinstance(self.runtime, ImageRuntime) else self.engine(purpose)
 
     def _probe(self, subject: probing.Subject, options: ProbeOptions, task: Task) -> None:
         cpu_only = options.target is not None and options.target.gpu is None

@@ -6,11 +6,11 @@ from builder.errors import Outage
 from builder.probing import Subject
 from builder.progress import Task, say
 from builder.references import Reference
-from builder.runtimes import Engine
+from builder.runtimes import ImageRuntime
 from builder.session import Session
 
 
-def subject_of(session: Session, engine: Engine, reference: str, task: Task) -> Subject:
+def subject_of(session: Session, engine: ImageRuntime, reference: str, task: Task) -> Subject:
     project = session.project
     found = engine.fetch(project.site.registry_mirror(reference), None, task)
     if found.platform != engine.platform:

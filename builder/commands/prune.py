@@ -76,11 +76,10 @@ def _stale(session: "Session", entries: list["Entry"], only_selected: bool, ever
 
     inputs = {cell.name: committed_inputs(session.project, cell) for cell in session.cells}
     records = (one for one in session.store.records() if (one.origin or one.inputs) == inputs.get(one.cell))
-    newest = {(one.cell, one.runtime, str(one.substitutes)): (one.runtime, one.handle) for one in records}
-    current = set() if everything else set(newest.values())
-    own = [
-        one for one in entries if one.matrix == str(session.project.file) and (one.runtime, one.handle) not in current
-    ]
+    newest = {(one.cell, one.runtime, str(one.substitutes)): one for one in records}
+    # Another runtime's copy of an image goes by the same digests.
+    current = set() if everything else {name for one in newest.values() for name in one.names}
+    own = [one for one in entries if one.matrix == str(session.project.file) and one.handle not in current]
     if only_selected:
         return [one for one in own if one.cell in inputs]
     return own + [one for one in entries if not Path(one.matrix).exists()]

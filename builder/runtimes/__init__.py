@@ -1,11 +1,13 @@
 """Where a cell is built and run. Each module here is one runtime, named as `--runtime` names it."""
 
+import contextlib
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from builder.errors import Outage
 
@@ -58,7 +60,6 @@ class Runtime(ABC):
     """Making one raises Outage when it cannot work here."""
 
     name: ClassVar[str]
-    needs: ClassVar[tuple["Part", ...]]
     platform: str
 
     def __init__(self, project: "Project") -> None:
@@ -71,14 +72,12 @@ class Runtime(ABC):
         return None
 
     @abstractmethod
-    def build(self, cell: "Cell", lock: "Lock", context: Path, task: "Task") -> Built: ...
-
-    @abstractmethod
     def reuse(self, cell: "Cell", handle: str) -> bool:
         """Whether an earlier build is still there. If so, it becomes the cell's current one."""
 
     @abstractmethod
-    def execute(self, handle: str, job: Job, task: "Task") -> "Finished": ...
+    def execute(self, handle: str, job: Job, task: "Task") -> "Finished":
+        """Needs no network, so that it can run on a compute node."""
 
     @abstractmethod
     def remove(self, handle: str) -> bool:
@@ -93,10 +92,18 @@ class Runtime(ABC):
         return None
 
 
-class Engine(Runtime):
+class Builder(Runtime):
+    """A runtime that makes a cell from its lock."""
+
+    needs: ClassVar[tuple["Part", ...]]
+
+    @abstractmethod
+    def build(self, cell: "Cell", lock: "Lock", context: Path, task: "Task") -> Built: ...
+
+
+class ImageRuntime(Runtime):
     """A runtime of images. Without `--runtime`, the working one with the lowest `rank` is used."""
 
-    needs = ("base", "build", "python", "wheels")
     rank: ClassVar[int]
 
     @abstractmethod
@@ -104,10 +111,28 @@ class Engine(Runtime):
 
     @abstractmethod
     def fetch(self, image: str, platform: str | None, task: "Task") -> LocalImage:
-        """Pulls the image unless it is here."""
+        """Gets the image unless it is here. Its `id` is then a handle."""
+
+
+class Engine(Builder, ImageRuntime):
+    """Builds the rendered Dockerfiles."""
+
+    needs = ("base", "build", "python", "wheels")
 
     @abstractmethod
-    def push(self, handle: str, reference: str, task: "Task") -> None: ...
+    def push(self, handle: str, reference: str, task: "Task") -> None:
+        """Must keep the config digest."""
+
+    @abstractmethod
+    def save(self, handle: str, archive: Path, task: "Task") -> None:
+        """Writes the image as `docker save` does."""
+
+
+class Converter(ImageRuntime):
+    """Runs its own copies of the images that engines built. It writes no build record: theirs name the image."""
+
+
+Kind = TypeVar("Kind", bound=ImageRuntime)
 
 
 def names() -> list[str]:
@@ -123,17 +148,31 @@ def named(name: str, project: "Project") -> Runtime:
     return _kind(name)(project)
 
 
-def _engines() -> list[type[Engine]]:
-    return sorted((kind for kind in map(_kind, names()) if issubclass(kind, Engine)), key=lambda kind: kind.rank)
+def _ranked(family: type[Kind]) -> list[type[Kind]]:
+    return sorted((kind for kind in map(_kind, names()) if issubclass(kind, family)), key=lambda kind: kind.rank)
+
+
+def _working(family: type[Kind], project: "Project") -> Iterator[Kind]:
+    for kind in _ranked(family):
+        with contextlib.suppress(Outage):
+            yield kind(project)
 
 
 def engine_names() -> list[str]:
-    return [kind.name for kind in _engines()]
+    return [kind.name for kind in _ranked(Engine)]  # type: ignore[type-abstract]
+
+
+def working_engines(project: "Project") -> Iterator[Engine]:
+    return _working(Engine, project)  # type: ignore[type-abstract]
+
+
+def first_converter(project: "Project") -> Converter | None:
+    return next(_working(Converter, project), None)  # type: ignore[type-abstract]
 
 
 def first_engine(project: "Project") -> Engine:
     reasons = []
-    for kind in _engines():
+    for kind in _ranked(Engine):  # type: ignore[type-abstract]
         try:
             return kind(project)
         except Outage as outage:

@@ -1,11 +1,9 @@
 """Docker: builds through BuildKit, and everything else through the SDK."""
 
 import contextlib
-import io
 import json
 import os
 import shutil
-import tarfile
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,9 +17,10 @@ import urllib3
 from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Ulimit
 
-from builder import leftovers, processes
-from builder.build_options import STEP_MARK, build_options, check_local_base, tag
+from builder import containers, leftovers, processes
+from builder.build_options import OUR_STEP, build_options, check_local_base, tag
 from builder.cells import Cell
+from builder.containers import JOB_FOLDER
 from builder.diagnosis import diagnose, persist
 from builder.errors import BuildFailed, Outage
 from builder.lock.model import Lock
@@ -29,9 +28,8 @@ from builder.progress import Task
 from builder.project import Project
 from builder.runtimes import OWNER_LABEL, Built, Engine, Job, LocalImage
 
-JOB_FOLDER = "torchmatrix-job"
 ENGINE_ERRORS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
-NOT_FOUND, CONFLICT = 127, 409
+CONFLICT = 409
 
 
 @contextlib.contextmanager
@@ -57,6 +55,8 @@ class Docker(Engine):
         except ENGINE_ERRORS as error:
             denied = "Permission denied" in str(error)
             raise Outage("This user may not use Docker." if denied else "Docker is not running.") from error
+        if any("Podman" in part["Name"] for part in version.get("Components") or []):
+            raise Outage("Docker's socket is served by Podman, which `--runtime podman` uses directly.")
         self.platform = f"{version['Os']}/{version['Arch']}"
         with _engine_calls():
             self._remove_abandoned_containers()
@@ -78,8 +78,7 @@ class Docker(Engine):
         # The containerd store's id is the manifest's digest, and the classic store's is the config's.
         config = None if self._has_containerd_store else found["Id"]
         platform = f"{found['Os']}/{found['Architecture']}"
-        settings = found.get("Config") or {}
-        env, labels = dict(line.partition("=")[::2] for line in settings.get("Env") or []), settings.get("Labels") or {}
+        env, labels = containers.env_and_labels(found.get("Config"))
         return LocalImage(found["Id"], config, found.get("RepoDigests") or [], platform, found["Size"], env, labels)
 
     @cached_property
@@ -108,6 +107,11 @@ class Docker(Engine):
                     self.client.api.remove_image(reference)
         if done.code:
             raise diagnose(done.output, Outage(f"{reference} cannot be pushed. Check its name and `docker login`."))
+
+    def save(self, handle: str, archive: Path, task: Task) -> None:
+        done = processes.run(["docker", "save", f"--output={archive}", handle], task.log)
+        if done.code:
+            raise diagnose(done.output, Outage("Docker cannot export the image. Check the engine and run again."))
 
     def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
         check_local_base(self, cell, lock)
@@ -155,7 +159,7 @@ class Docker(Engine):
         with _engine_calls():
             self._remove_abandoned_containers()
             unused = [one for one in self.client.df().get("BuildCache") or [] if not (one["Shared"] or one["InUse"])]
-            if ours := [one["ID"] for one in unused if STEP_MARK in one["Description"]]:
+            if ours := [one["ID"] for one in unused if OUR_STEP.search(one["Description"])]:
                 filters: Any = {"id": f"^({'|'.join(ours)})$"}
                 self.client.api.prune_builds(filters=filters, all=True)
 
@@ -173,7 +177,7 @@ class Docker(Engine):
     def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
         # Files are copied rather than mounted, which works with a remote engine and leaves nothing owned by root.
         with _engine_calls(), self._container(handle, job) as container:
-            container.put_archive("/", _pack(job.folder))
+            container.put_archive("/", containers.pack(job.folder))
             try:
                 container.start()
             except docker.errors.APIError as error:
@@ -184,7 +188,7 @@ class Docker(Engine):
                     lines.append(line)
                     task.log(line)
             code = container.wait()["StatusCode"]
-            _unpack(b"".join(container.get_archive(f"/{JOB_FOLDER}/out")[0]), job.folder / "out")
+            containers.unpack(b"".join(container.get_archive(f"/{JOB_FOLDER}/out")[0]), job.folder / "out")
         return processes.Finished(code, "\n".join(lines))
 
     @contextlib.contextmanager
@@ -196,7 +200,7 @@ class Docker(Engine):
             command=job.arguments,
             working_dir=f"/{JOB_FOLDER}",
             network_mode="none",
-            shm_size="2g",
+            shm_size=containers.SHARED_MEMORY,
             device_requests=gpus,
             ulimits=[Ulimit(name="memlock", soft=-1, hard=-1)] if gpus else None,
             # NVIDIA's images ask its runtime for every GPU, whatever the request says.
@@ -217,34 +221,11 @@ class Docker(Engine):
 
 
 def _failed_start(explanation: str, job: Job) -> processes.Finished:
-    if "executable file not found" in explanation:
-        return processes.Finished(NOT_FOUND, "error: the image has no python3 on its PATH")
+    if containers.NO_PROGRAM in explanation:
+        return containers.NO_PYTHON
     if job.gpus:
         raise Outage(f"Docker cannot pass the GPU through ({explanation}). Check the NVIDIA Container Toolkit.")
     raise Outage(f"Docker cannot start the container ({explanation}). Check the engine.")
-
-
-def _pack(folder: Path) -> bytes:
-    def for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid = member.gid = 0
-        member.mode = (
-            0o777 if member.name == f"{JOB_FOLDER}/out" else member.mode | (0o555 if member.isdir() else 0o444)
-        )
-        return member
-
-    (folder / "out").mkdir(exist_ok=True)
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        archive.add(folder, JOB_FOLDER, filter=for_any_user)
-    return packed.getvalue()
-
-
-def _unpack(packed: bytes, folder: Path) -> None:
-    """Plain files by their base names only: the image is not trusted with paths on the host."""
-    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-        for member in archive:
-            if member.isfile() and (content := archive.extractfile(member)):
-                (folder / Path(member.name).name).write_bytes(content.read())
 
 
 RUNTIME = Docker

@@ -16,13 +16,13 @@ from builder.lock.pythons import folder_python
 from builder.progress import Task
 from builder.project import Project
 from builder.render import requirements
-from builder.runtimes import Built, Job, Runtime
+from builder.runtimes import Builder, Built, Job
 
 COMPLETE = ".complete"
 HOST_ONLY = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONPYCACHEPREFIX")
 
 
-class Venv(Runtime):
+class Venv(Builder):
     name = "venv"
     needs = ("wheels",)
 

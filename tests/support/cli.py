@@ -28,12 +28,16 @@ class Result:
 class Project:
     """`path` is the working folder. `cache` lies beside it, so `files()` shows only what a user would see."""
 
+    python = sys.executable
+
     def __init__(self, folder, *, engine):
         self.path = folder / "project"
         self.cache = folder / "cache"
         self.path.mkdir()
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
         self.env["TORCHMATRIX_CACHE"] = str(self.cache)
+        # Where Podman is installed, it would stand in for the Docker that a test hides.
+        self.env["CONTAINER_HOST"] = f"unix://{folder}/none.sock"
         if not engine:
             self.env = {name: value for name, value in self.env.items() if not name.startswith("DOCKER_")}
             self.env["DOCKER_HOST"] = f"unix://{folder}/none.sock"
@@ -56,7 +60,7 @@ class Project:
         """Start the program with piped output. In `env`, None unsets a variable; `options` go to Popen."""
         variables = {name: str(value) for name, value in (self.env | (env or {})).items() if value is not None}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [sys.executable, "-m", "builder", *map(str, args)]
+        command = [self.python, "-m", "builder", *map(str, args)]
         process = subprocess.Popen(command, env=variables, encoding="utf-8", **{"cwd": self.path, **pipes, **options})
         self._processes.append(process)
         return process

@@ -1,0 +1,237 @@
+"""Podman, through its command, which needs no service and no root."""
+
+import contextlib
+import json
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from builder import containers, leftovers, processes
+from builder.build_options import build_options, check_local_base, tag
+from builder.cells import Cell
+from builder.containers import JOB_FOLDER
+from builder.diagnosis import diagnose, persist
+from builder.errors import BuildFailed, Outage
+from builder.lock.model import Lock
+from builder.progress import Task
+from builder.project import Project
+from builder.references import Reference
+from builder.registry import is_loopback
+from builder.runtimes import OWNER_LABEL, Built, Engine, Job, LocalImage
+
+OLDEST = (4, 7)  # for --layer-label
+STEP_LABEL = "torchmatrix.step"
+LOCAL = "localhost/"  # Podman's prefix for a name without a registry
+CANNOT_START = (125, 126, 127)
+
+
+def _call(*arguments: str, content: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    """For short commands, whose output must not be mixed with warnings."""
+    try:
+        return subprocess.run(["podman", *arguments], input=content, capture_output=True, timeout=600, check=False)
+    except subprocess.TimeoutExpired as error:
+        raise Outage(f"`podman {arguments[0]}` hangs. Check Podman and run again.") from error
+
+
+def _output(*arguments: str, content: bytes = b"") -> bytes:
+    done = _call(*arguments, content=content)
+    if done.returncode:
+        raise Outage(f"Podman failed ({_error(done.stderr.decode(errors='replace'))}). Check it with `podman info`.")
+    return done.stdout
+
+
+def _error(output: str) -> str:
+    return " ".join(output.rpartition("Error: ")[2].split())[:400]
+
+
+def _in_full(image: str) -> list[str]:
+    """Options and a name that mean to Podman what `image` means to Docker, whatever registries.conf searches."""
+    reference = Reference.parse(image)
+    name = f"{reference.name}@{reference.digest}" if reference.digest else reference.name + reference.suffix
+    return [*(["--tls-verify=false"] if is_loopback(reference.registry) else []), name]
+
+
+class Podman(Engine):
+    name = "podman"
+    rank = 2
+
+    def __init__(self, project: Project) -> None:
+        super().__init__(project)
+        if not shutil.which("podman"):
+            raise Outage("Podman is not installed.")
+        info = json.loads(_output("info", "--format=json"))
+        version = info["version"]["Version"]
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
+            raise Outage(f"Podman {version} is too old; {OLDEST[0]}.{OLDEST[1]} or later is needed.")
+        self.platform = f"{info['host']['os']}/{info['host']['arch']}"
+        self._store = None if info["host"]["serviceIsRemote"] else Path(info["store"]["graphRoot"])
+        self._driver = info["store"]["graphDriverName"]
+        self._remove_abandoned_containers()
+
+    def _attributes(self, image: str) -> dict[str, Any] | None:
+        is_id = re.fullmatch(r"(sha256:)?[0-9a-f]{12,64}", image)
+        for name in [image] if is_id else [_in_full(image)[-1], LOCAL + image]:
+            done = _call("image", "inspect", name)
+            if not done.returncode:
+                return dict(json.loads(done.stdout)[0])
+        return None
+
+    def inspect(self, image: str) -> LocalImage | None:
+        if (found := self._attributes(image)) is None:
+            return None
+        config, platform = f"sha256:{found['Id']}", f"{found['Os']}/{found['Architecture']}"
+        pulled = found["RepoDigests"] if self._was_pulled(found) else None
+        digests = [name for name in pulled or [] if not name.startswith(LOCAL)]
+        settings = containers.env_and_labels(found["Config"])
+        return LocalImage(config, config, digests, platform, found["Size"], *settings)
+
+    def _was_pulled(self, found: dict[str, Any]) -> bool:
+        """Podman also gives repository digests, which no registry has, to what it built or loaded.
+
+        The manifests of those name uncompressed layers.
+        """
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            if self._store:
+                manifest = json.loads((self._store / f"{self._driver}-images" / found["Id"] / "manifest").read_bytes())
+                return bool([layer["digest"] for layer in manifest["layers"]] != found["RootFS"]["Layers"])
+        return True
+
+    def fetch(self, image: str, platform: str | None, task: Task) -> LocalImage:
+        if found := self.inspect(image):
+            return found
+        task.begin(f"pulling {image}")
+        done = persist(["podman", "pull", *([f"--platform={platform}"] if platform else []), *_in_full(image)], task)
+        if found := self.inspect(image):
+            return found
+        raise diagnose(done.output, Outage(f"{image} cannot be pulled. Check its name."))
+
+    def push(self, handle: str, reference: str, task: Task) -> None:
+        # A change of format, which another compression would force, rewrites the config and so its digest.
+        form = "oci" if "oci" in (self._attributes(handle) or {}).get("ManifestType", "") else "v2s2"
+        *options, name = _in_full(reference)
+        options += [f"--format={form}", "--compression-format=gzip"]
+        done = persist(["podman", "push", *options, handle, f"docker://{name}"], task)
+        if done.code:
+            raise diagnose(done.output, Outage(f"{reference} cannot be pushed. Check its name and `podman login`."))
+
+    def save(self, handle: str, archive: Path, task: Task) -> None:
+        done = processes.run(["podman", "save", "--format=docker-archive", f"--output={archive}", handle], task.log)
+        if done.code:
+            raise diagnose(done.output, Outage("Podman cannot export the image. Check it and run again."))
+
+    def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
+        check_local_base(self, cell, lock)
+        # Docker's format keeps the base's SHELL and HEALTHCHECK. The proxies come in the site secret.
+        command = ["podman", "build", "--format=docker", "--pull=never", "--http-proxy=false"]
+        command += ["--layers", f"--layer-label={STEP_LABEL}=1", *self._bases(cell, lock, task)]
+        with leftovers.folder() as scratch:
+            options = build_options(self.project, cell, lock, scratch, task)
+            command += [option for option in options if "=docker-image://" not in option]
+            done = persist([*command, f"--iidfile={scratch / 'id'}", context], task)
+            if done.code:
+                raise diagnose(_failed_step(done.output), _build_failure(done.output))
+            found = self.inspect((scratch / "id").read_text().strip())
+        if found is None:
+            raise Outage("The image vanished right after its build. Run again.")
+        return Built(found.id, found.image, found.size)
+
+    def _bases(self, cell: Cell, lock: Lock, task: Task) -> Iterator[str]:
+        """Hands each base over by id, since Podman would look a short name up in other places than Docker."""
+        for pin in filter(None, (lock.base, lock.build)):
+            image = pin.id or self.project.site.registry_mirror(pin.reference)
+            yield f"--build-context={pin.reference}=container-image://{self.fetch(image, cell.platform, task).id}"
+
+    def reuse(self, cell: Cell, handle: str) -> bool:
+        return not _call("tag", handle, LOCAL + tag(cell)).returncode
+
+    def remove(self, handle: str) -> bool:
+        found = self._attributes(handle)
+        if found is None:
+            return True
+        if any(not name.startswith(f"{LOCAL}torchmatrix:") for name in found["RepoTags"] or []):
+            return False
+        _call("rmi", "--no-prune", handle)  # without it, an untagged base would go too
+        return self._attributes(handle) is None
+
+    def tidy(self, task: Task) -> None:
+        self._remove_abandoned_containers()
+        # Finished images inherit the label, as do users' own on top of them: `image prune` would take both.
+        tried: set[str] = set()
+        while True:
+            ends = json.loads(_output("images", "--format=json", "-f=dangling=true", f"-f=label={STEP_LABEL}"))
+            steps = {one["Id"] for one in ends if "torchmatrix.cell" not in one["Labels"]} - tried
+            if not steps:
+                return
+            _call("rmi", "--no-prune", *steps)
+            tried |= steps
+
+    def storage(self) -> Path | None:
+        return self._store
+
+    def _remove_abandoned_containers(self) -> None:
+        for found in json.loads(_output("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format=json")):
+            if leftovers.is_abandoned(found["Labels"][OWNER_LABEL]):
+                _remove_container(found["Id"])
+
+    def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
+        # Files are copied rather than mounted, which needs no thought for user namespaces, SELinux or a remote host.
+        with self._container(handle, job) as container:
+            _output("cp", "--archive=false", "-", f"{container}:/", content=containers.pack(job.folder))
+            done = processes.run(["podman", "start", "--attach", container], task.log)
+            if done.code in CANNOT_START and (reason := re.search(r"^Error: .*", done.output, re.MULTILINE)):
+                return _failed_start(reason[0], job)
+            containers.unpack(_output("cp", f"{container}:/{JOB_FOLDER}/out", "-"), job.folder / "out")
+        return done
+
+    @contextlib.contextmanager
+    def _container(self, image: str, job: Job) -> Iterator[str]:
+        options = ["--entrypoint=python3", f"--workdir=/{JOB_FOLDER}", "--network=none", "--pull=never"]
+        options += [f"--shm-size={containers.SHARED_MEMORY}", "--pids-limit=-1", "--no-healthcheck"]
+        options += ["--http-proxy=false", "--log-driver=none", f"--label={OWNER_LABEL}={leftovers.owner()}"]
+        # NVIDIA's images ask its older hook for every GPU, on top of what CDI gives.
+        options += ["--env=NVIDIA_VISIBLE_DEVICES=void", *(f"--device=nvidia.com/gpu={gpu.uuid}" for gpu in job.gpus)]
+        options += ["--security-opt=label=disable", "--ulimit=memlock=-1:-1"] if job.gpus else []
+        found = self.inspect(image)
+        container = _output("create", *options, found.id if found else image, *job.arguments).decode().strip()
+        try:
+            with processes.stoppable(lambda: _remove_container(container)):
+                yield container
+        finally:
+            _remove_container(container)
+
+
+def _remove_container(container: str) -> None:
+    _call("rm", "--force", "--time=0", "--volumes", container)
+
+
+def _failed_start(error: str, job: Job) -> processes.Finished:
+    if re.search(r"executable file .*not found", error):
+        return containers.NO_PYTHON
+    if job.gpus:
+        raise Outage(
+            f"Podman cannot pass the GPU through ({_error(error)}). Check that `nvidia-ctk cdi list` has its UUID; "
+            "`nvidia-ctk cdi generate --device-name-strategy=uuid` writes the specification."
+        )
+    raise Outage(f"Podman cannot start the container ({_error(error)}). Check it with `podman info`.")
+
+
+def _failed_step(output: str) -> str:
+    """The last step's own lines, in the form that BuildKit gives them, without the command that Podman repeats."""
+    lines = re.split(r"^(?:\[\d+/\d+\] )?STEP \d+/\d+: .*\n", output, flags=re.MULTILINE)[-1]
+    lines = re.sub(r'^Error: building at STEP ".*": ', "", lines, flags=re.MULTILINE)
+    lines = re.sub(r"while running runtime: exit status", "exit code:", lines)
+    return f"------\n > step\n{lines}\n------"
+
+
+def _build_failure(output: str) -> BuildFailed | Outage:
+    """Only a step that ran and failed is the cell's fault."""
+    ran = re.search(r"^Error: building at STEP .*while running runtime: exit status", output, re.MULTILINE)
+    if ran and not re.search(r"error running container|(runc|crun) create failed", output):
+        return BuildFailed("The image does not build. Mend the step that failed:")
+    return Outage("Podman cannot build here. Check it with `podman info`; `network: host` in the site file may help.")
+
+
+RUNTIME = Podman
