@@ -30,9 +30,9 @@ def poison_new_memory() -> None:
 
 def parts(operation: Operation) -> dict[str, Sequence[str]]:
     """The ids of an operation's probes, with the kinds of variation that each tries."""
-    apart = operation.apart.split()
-    together = [kind for kind in KINDS if kind not in apart]
-    return {f"sweep/{operation.name}": together, **{f"sweep/{operation.name}-{kind}": [kind] for kind in apart}}
+    groups = [group.split("+") for group in operation.apart.split()]
+    rest = [kind for kind in KINDS if not any(kind in group for group in groups)]
+    return {f"sweep/{operation.name}": rest, **{f"sweep/{operation.name}-{group[0]}": group for group in groups}}
 
 
 PARTS = {name: (operation, kinds) for operation in OPERATIONS for name, kinds in parts(operation).items()}

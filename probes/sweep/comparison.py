@@ -40,7 +40,7 @@ def magnitude(values: Tensor) -> Tensor:
 
 def conditioned(expected: Tensor, nudged: Tensor) -> Tensor:
     """The magnitude, plus how far each element moves for a relative change of 1 in the inputs."""
-    if not is_inexact(expected):
+    if not is_inexact(expected) or nudged.shape != expected.shape:
         return magnitude(expected)
     moves = ((nudged - expected).abs() / NUDGE).nan_to_num_(0, 0, 0)
     scale = magnitude(expected)

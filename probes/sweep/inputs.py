@@ -64,7 +64,7 @@ ROWS = Inputs(
     long=("b=1 m=3 n=8209", "b=1 m=2053 n=9"),
     unbatched=True,
 )
-POINTS = replace(ROWS, large=ROWS.large[:1], long=())
+POINTS = replace(ROWS, large=ROWS.large[:1], long=(), plural="m")
 SORTED = replace(ROWS, large=("m=37 n=101",), long=())
 KEYS = Inputs({"keys": "n"}, usual="n=77", large=("n=33001",))
 INDEXED = Inputs(

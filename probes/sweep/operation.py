@@ -81,7 +81,10 @@ class Operation:
     condition: str = "1"
     """How much its inner steps magnify rounding, beyond what the inputs' own conditioning explains."""
     apart: str = ""
-    """Kinds of variation that get a probe of their own: they fail on the newest torch, and would hide the rest."""
+    """Kinds of variation that get a probe of their own: they fail on the newest torch, and would hide the rest.
+
+    Kinds joined by `+` share one.
+    """
 
     @property
     def calls(self) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Iterable, Iterator, Sequence
 
 from probes.sweep import layouts
 from probes.sweep.case import Case, arguments_of, field_of
-from probes.sweep.operation import Operation
+from probes.sweep.operation import Operation, Sizes
 
 COMMON = ("transposed", "channels_last", "sliced")
 
@@ -20,13 +20,10 @@ class Subject:
     call: str
     device: str
     dtypes: list[str] = field(default_factory=list)
-    _usual: dict[str, Case] = field(default_factory=dict)
+    _cases: dict[tuple[object, ...], Case] = field(default_factory=dict)
 
     def usual(self, dtype: str) -> Case:
-        numbers = field_of(dtype)
-        if numbers not in self._usual:
-            self._usual[numbers] = Case(self.operation, self.call, self.operation.inputs.sizes(), numbers)
-        return self._usual[numbers]
+        return self._case(self.operation.inputs.sizes(), field_of(dtype))
 
     def resized(self, changes: Iterable[str], numbers: str) -> Iterator[Case]:
         """Leaves out sizes that this call has seen already, or that torch refuses, such as a kernel past the image."""
@@ -36,9 +33,15 @@ class Subject:
             shapes = [each.shape(sizes) for each in arguments]
             if shapes not in seen:
                 seen.append(shapes)
-                case = Case(self.operation, self.call, sizes, numbers)
+                case = self._case(sizes, numbers)
                 if case.is_valid():
                     yield case
+
+    def _case(self, sizes: Sizes, numbers: str) -> Case:
+        key = (numbers, *sizes.values())
+        if key not in self._cases:
+            self._cases[key] = Case(self.operation, self.call, sizes, numbers)
+        return self._cases[key]
 
     def among(self, *dtypes: str) -> list[str]:
         return [dtype for dtype in self.dtypes if dtype in dtypes]
@@ -47,6 +50,11 @@ class Subject:
     def main_dtypes(self) -> list[str]:
         """Those with kernels of their own: float64 mostly shares float32's code, and float16 bfloat16's."""
         return [dtype for dtype in self.dtypes if dtype not in ("float64", "float16")]
+
+    @property
+    def own_kernels(self) -> list[str]:
+        """The dtypes that libraries treat apart. In torch's own kernels, all dtypes walk memory alike."""
+        return self.main_dtypes if self.operation.inputs.library else self.dtypes[:1]
 
     @property
     def libraries(self) -> tuple[bool, ...]:
@@ -61,7 +69,8 @@ def moved(case: Case, layout: str) -> list[str]:
         placement, plain = layouts.placement(layout, shape), layouts.placement("contiguous", shape)
         if layout in layouts.SHARED:
             rigid = case.arguments[name].rigid if name in case.arguments else 0
-            if name == case.overwritten or (rigid and placement.strides[-rigid:] != plain.strides[-rigid:]):
+            spoilt = layout in layouts.OVERLAPPING or placement.strides[-rigid:] != plain.strides[-rigid:]
+            if name == case.overwritten or (rigid and spoilt):
                 continue
         if placement != plain and (values.is_complex() or not placement.conjugate):
             names.append(name)
@@ -70,8 +79,8 @@ def moved(case: Case, layout: str) -> list[str]:
 
 def arrangements(case: Case, together: Iterable[str], singly: Iterable[str] = ()) -> Iterator[dict[str, str]]:
     """Layouts for all tensors at once, and for one at a time, without two that come to the same strides."""
-    groups = [(layout, [name]) for layout in singly for name in moved(case, layout)]
-    groups += [(layout, moved(case, layout)) for layout in together]
+    groups = [(layout, moved(case, layout)) for layout in together]
+    groups += [(layout, [name]) for layout in singly for name in moved(case, layout)]
     seen = set()
     for layout, names in groups:
         key = tuple((name, layouts.placement(layout, tuple(case.values[name].shape))) for name in names)

@@ -18,6 +18,7 @@ ordering = functools.partial(exact, dtypes=WHOLE, nan="rule")
 algebra = functools.partial(exact, dtypes=(*FULL, "complex64"), nan="undefined")
 fourier = functools.partial(exact, dtypes=FULL)
 attending = functools.partial(exact, apart="overlap")
+convolution = functools.partial(Operation, apart="unit")
 centring = functools.partial(Operation, centres=True)
 
 ATTEND = "F.scaled_dot_product_attention(Q, K, V"
@@ -121,11 +122,11 @@ OPERATIONS = (
     fourier("rfft", on.SIGNALS, "fft.rfft(x, dim=-2); fft.rfft2(x); fft.irfft(x, 2 * n)"),
 
     Operation("conv1d", on.SEQUENCES, "F.conv1d(x, K, bias, padding=2, dilation=2)"),
-    Operation("conv2d", on.IMAGES, "F.conv2d(x, K, bias, padding=1)"),
+    convolution("conv2d", on.IMAGES, "F.conv2d(x, K, bias, padding=1)"),
     Operation("conv2d_depthwise", on.DEPTHWISE, "F.conv2d(x, D, stride=2, groups=c)"),
-    Operation("conv2d_grouped", on.GROUPED, "F.conv2d(x, G, bias, dilation=2, groups=2)", apart="small"),
-    Operation("conv_transpose2d", on.IMAGES, "F.conv_transpose2d(x, T, bias, stride=2)"),
-    Operation("conv3d", on.VOLUMES, "F.conv3d(x, K, bias, padding=1)"),
+    convolution("conv2d_grouped", on.GROUPED, "F.conv2d(x, G, bias, dilation=2, groups=2)"),
+    convolution("conv_transpose2d", on.IMAGES, "F.conv_transpose2d(x, T, bias, stride=2)"),
+    convolution("conv3d", on.VOLUMES, "F.conv3d(x, K, bias, padding=1)", apart="small+unit"),
     exact("max_pool1d", on.POOLED_SEQUENCES, "F.max_pool1d(x, 3, 2, 1)"),
     exact("max_pool2d", on.POOLED, "F.max_pool2d(x, 3, 2, 1); F.adaptive_max_pool2d(x, (3, 2))"),
     Operation("avg_pool2d", on.POOLED, "F.avg_pool2d(x, 3, 2, 1, count_include_pad=False); F.avg_pool2d(x, (h, w))"),
@@ -145,7 +146,7 @@ OPERATIONS = (
     centring("batch_norm", on.NORMALISED,
         "F.batch_norm(t, None, None, scale, shift, training=True); F.batch_norm(x, mean, variance, scale, shift)"),
     centring("group_norm", on.NORMALISED, "F.group_norm(x, min(c, 2), scale, shift)", apart="precision"),
-    centring("instance_norm", on.NORMALISED, "F.instance_norm(x, weight=scale, bias=shift)", apart="small batching"),
+    centring("instance_norm", on.NORMALISED, "F.instance_norm(x, weight=scale, bias=shift)", apart="small+unit+batching"),
     centring("layer_norm", on.FEATURES, "F.layer_norm(x, (n,), scale, shift)", apart="precision"),
     Operation("rms_norm", on.FEATURES, "F.rms_norm(x, (n,), scale, 1e-5)"),
 

@@ -46,12 +46,13 @@ class Trial:
     def variation(self, device: str) -> str:
         by_layout: dict[str, list[str]] = {}
         for name, layout in self.layouts.items():
-            by_layout.setdefault(layout, []).append(name)
+            if name != GRADIENT or self.backward:
+                by_layout.setdefault(layout, []).append(name)
         parts = [
             self.note,
             *(f"{' and '.join(names)} {layout}" for layout, names in by_layout.items()),
             self.split and f"samples {self.split}",
-            self.out and f"out= prefilled and {self.out}",
+            self.out and f"out= {self.out}",
             f"{THREADS} threads" if self.threaded and device == "cpu" else "",
             "" if self.library else "oneDNN off" if device == "cpu" else "cuDNN off",
         ]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from typing import Iterator
+from typing import Callable, Iterator
 
 from probes.lazy import Tensor
 from probes.sweep import layouts
 from probes.sweep.arguments import coarse
 from probes.sweep.case import GRADIENT, Case, Tensors
-from probes.sweep.comparison import is_inexact
-from probes.sweep.operation import HALF
+from probes.sweep.comparison import is_inexact, magnitude
+from probes.sweep.operation import HALF, REAL
 from probes.sweep.subject import COMMON, Subject, arrangements
 from probes.sweep.trial import Trial
 
@@ -39,8 +39,9 @@ def precision(subject: Subject) -> Iterator[Trial]:
     for case, backward in _long_cases(subject) if dtypes and operation.accumulates else ():
         trial = functools.partial(Trial, case, backward=backward, strict=True, note="long sums")
         for dtype, library in itertools.product(dtypes, subject.libraries):
-            singly = COMMON[:1] if False in subject.libraries else ()
-            for arrangement in arrangements(case, ("contiguous", *COMMON[:2], "with padded rows"), singly):
+            # torch's own products have a loop for each way to transpose their factors.
+            together = ("contiguous", *COMMON[:2], "with padded rows")[: 4 if dtype == dtypes[0] else 2]
+            for arrangement in arrangements(case, together, () if library else COMMON[:1]):
                 yield trial(dtype, arrangement, library=library)
         yield trial(dtypes[0], threaded=True)
     if operation.centres:
@@ -52,33 +53,31 @@ def precision(subject: Subject) -> Iterator[Trial]:
 
 
 def nan(subject: Subject) -> Iterator[Trial]:
-    """One NaN at a time: at the start, in a vector's body, and in the tail."""
-    rule, dtypes = subject.operation.nan, subject.among("float32", "float64", *HALF)
-    if rule == "undefined" or not dtypes:
+    """One NaN at a time: at the start, in a vector's body, in the tail, and in one thread's share."""
+    operation, dtypes = subject.operation, subject.among(*REAL)
+    if operation.nan == "undefined" or not dtypes:
         return
     clean = subject.usual(dtypes[0])
-    for name, values in clean.values.items():
-        if (name in clean.arguments and clean.arguments[name].make) or not is_inexact(values):
-            continue
-        backward, count = name == GRADIENT, values.numel()
-        body = count * 3 // 7
-        for place in sorted({body} if backward else {0, body, count - 1}):
-            case = clean.changed(**{name: _with(values, place, math.nan)})
-            poisoned = None if rule == "rule" and not backward else _dependents(clean, name, place)
-            where = f"NaN in {name} at {'the start' if place == 0 else 'the end' if place == count - 1 else place}"
-            for dtype in dtypes if place == body else subject.among("float32", "bfloat16"):
-                for arrangement in arrangements(case, ("contiguous", "channels_last")[: 1 + (dtype == "float32")]):
-                    yield Trial(case, dtype, arrangement, backward=backward, note=where, poisoned=poisoned)
-    for large in subject.resized(subject.operation.inputs.large[-1:] if rule == "spreads" else (), "real"):
-        for name in [name for name, argument in large.arguments.items() if argument.make is None][:1]:
-            place = large.values[name].numel() * 3 // 7
-            case, poisoned = (
-                large.changed(**{name: _with(large.values[name], place, math.nan)}),
-                _dependents(large, name, place),
-            )
-            yield Trial(
-                case, dtypes[0], backward=False, threaded=True, note=f"NaN in {name} at {place}", poisoned=poisoned
-            )
+    for name in _free(clean):
+        trial = _poisoned(clean, name, 3 / 7)
+        yield from (trial(dtype) for dtype in dtypes)
+        yield from (trial(dtypes[0], each) for each in arrangements(clean, ["channels_last"]))
+        for fraction in () if name == GRADIENT else (0, 1):
+            yield from map(_poisoned(clean, name, fraction), subject.among("float32", "bfloat16"))
+    for large in subject.resized(operation.inputs.large[-1:] if operation.nan == "spreads" else (), "real"):
+        yield from (_poisoned(large, name, 3 / 7)(dtypes[0], threaded=True) for name in _free(large)[:1])
+
+
+def _free(case: Case) -> list[str]:
+    return [name for name in case.values if name == GRADIENT or case.arguments[name].make is None]
+
+
+def _poisoned(clean: Case, name: str, fraction: float) -> Callable[..., Trial]:
+    """Makes trials with one NaN, `fraction` of the way through a tensor."""
+    place, backward = int((clean.values[name].numel() - 1) * fraction), name == GRADIENT
+    case = clean.changed(**{name: _with(clean.values[name], place, math.nan)})
+    poisoned = None if clean.operation.nan == "rule" and not backward else _dependents(clean, name, place)
+    return functools.partial(Trial, case, backward=backward, note=f"NaN in {name} at {place}", poisoned=poisoned)
 
 
 def tails(subject: Subject) -> Iterator[Trial]:
@@ -102,4 +101,4 @@ def _dependents(case: Case, name: str, place: int) -> Tensors:
     low, high = (
         case.reference(name == GRADIENT, **{name: _with(case.values[name], place, value)}) for value in (-64, 64)
     )
-    return {key: (high[key] - low[key]).abs() > 1e-6 * case.scales[key] for key in low if is_inexact(low[key])}
+    return {key: (high[key] - low[key]).abs() > 1e-6 * magnitude(low[key]) for key in low if is_inexact(low[key])}

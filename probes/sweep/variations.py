@@ -18,37 +18,39 @@ BROADCAST = "expanded along the last dimension"
 
 
 def layout(subject: Subject) -> Iterator[Trial]:
-    every = [*layouts.DISTINCT, *layouts.CONJUGATE]
+    """The first dtype gets every layout for every tensor. The others share most of its code, and get the usual ones."""
+    first, common = subject.dtypes[0], [*COMMON, *layouts.CONJUGATE]
     for dtype in subject.dtypes:
-        case, first = subject.usual(dtype), dtype == subject.dtypes[0]
-        singly = every if first else [*COMMON, *layouts.CONJUGATE] if dtype in subject.main_dtypes else COMMON[:1]
-        for arrangement in arrangements(case, every if dtype in subject.main_dtypes else COMMON, singly):
-            yield Trial(case, dtype, arrangement)
+        case, every = subject.usual(dtype), [*layouts.DISTINCT, *layouts.CONJUGATE]
+        if dtype == first:
+            together, singly = every, every
+        elif dtype in subject.own_kernels:
+            together, singly = every, common
+        else:
+            together, singly = ["contiguous", *common], []
+        yield from (Trial(case, dtype, each) for each in arrangements(case, together, singly))
         for arrangement in arrangements(case, ("contiguous", *COMMON)):
-            if first and case.backward:  # inference has kernels of its own
+            if dtype == first and case.backward:  # inference has kernels of its own
                 yield Trial(case, dtype, arrangement, backward=False, note="no gradients")
-            if dtype in subject.main_dtypes and False in subject.libraries:
+            if dtype in ("float32", "bfloat16") and False in subject.libraries:
                 yield Trial(case, dtype, arrangement, library=False)
 
 
 def shared(subject: Subject, among: Sequence[str]) -> Iterator[Trial]:
-    """Repeated values have no spread, and in 16 bits an operation that centres them is left with only rounding."""
-    for _, dtypes in by_numbers(subject.among("float32") if subject.operation.centres else subject.main_dtypes):
-        case = subject.usual(dtypes[0])
-        for arrangement in arrangements(case, (), among):
-            values = {name: layouts.repeated(case.values[name], each) for name, each in arrangement.items()}
-            repetitive = case.changed(**values)
-            yield from (Trial(repetitive, dtype, arrangement) for dtype in dtypes)
+    """Layouts in which elements share memory. The values change with them, so each needs its own reference."""
+    _, dtypes = next(by_numbers(subject.own_kernels))
+    case = subject.usual(dtypes[0])
+    for arrangement in arrangements(case, (), among):
+        values = {name: layouts.repeated(case.values[name], each) for name, each in arrangement.items()}
+        repetitive = case.changed(**values)
+        yield from (Trial(repetitive, dtype, arrangement) for dtype in dtypes)
 
 
-def small_sizes(subject: Subject) -> Iterator[Trial]:
+def small(subject: Subject, together: Sequence[str], singly: Sequence[str] = ()) -> Iterator[Trial]:
     """Each dimension at size 1, where strides stop telling layouts apart, and the sizes with other kernels."""
-    numbers, dtypes = next(by_numbers(subject.main_dtypes))
-    for case in subject.resized(subject.operation.inputs.small, numbers):
-        together = ("contiguous", *COMMON, *layouts.UNIT)
-        for arrangement in arrangements(case, together, COMMON[:2]):
-            yield Trial(case, dtypes[0], arrangement)
-        for dtype, arrangement in itertools.product(dtypes[1:], arrangements(case, together[:2] + together[-4:-1])):
+    numbers, dtypes = next(by_numbers(subject.own_kernels))
+    for case, dtype in itertools.product(subject.resized(subject.operation.inputs.small, numbers), dtypes):
+        for arrangement in arrangements(case, together, singly if dtype == dtypes[0] else ()):
             yield Trial(case, dtype, arrangement)
 
 
@@ -64,37 +66,41 @@ def batching(subject: Subject) -> Iterator[Trial]:
 
 def threads(subject: Subject) -> Iterator[Trial]:
     """In pieces, threads outnumber samples. A GPU gets the large sizes too."""
-    large = subject.resized(subject.operation.inputs.large, field_of(subject.dtypes[0]))
-    cases = [(subject.usual(dtype), dtype, COMMON[1:2]) for dtype in subject.main_dtypes]
-    for case, dtype, others in cases + [(case, subject.dtypes[0], COMMON) for case in large]:
-        for arrangement in arrangements(case, ("contiguous", *others)):
-            yield Trial(case, dtype, arrangement, threaded=True)
-        if case.batched and len(case.values[case.batched[0]]) > 2:
-            yield Trial(case, dtype, split="in pieces", threaded=True)
+    first = subject.dtypes[0]
+    usual = [(subject.usual(dtype), dtype, "") for dtype in subject.main_dtypes]
+    large = [(case, first, "large") for case in subject.resized(subject.operation.inputs.large, field_of(first))]
+    for case, dtype, note in usual + large:
+        trial = functools.partial(Trial, dtype=dtype, threaded=True, note=note)
+        for arrangement in arrangements(case, ("contiguous", *COMMON[:2]) if dtype == first else ("contiguous",)):
+            yield trial(case, layouts=arrangement)
+        if case.batched and not note:
+            yield trial(case, split="in pieces")
         for name in [name for name in moved(case, BROADCAST) if not is_inexact(case.values[name])]:
             broadcast = case.changed(**{name: layouts.repeated(case.values[name], BROADCAST)})
-            yield Trial(broadcast, dtype, {name: BROADCAST}, threaded=True)
+            yield trial(broadcast, layouts={name: BROADCAST})
 
 
 def out(subject: Subject) -> Iterator[Trial]:
-    if not subject.usual(subject.dtypes[0]).takes_out():
+    first = subject.dtypes[0]
+    case, trial = subject.usual(first), functools.partial(Trial, backward=False)
+    if not case.takes_out():
         return
     for dtype in subject.dtypes:
-        for buffer in layouts.DISTINCT if dtype == subject.dtypes[0] else ("contiguous", *COMMON):
-            yield Trial(subject.usual(dtype), dtype, backward=False, out=buffer)
-    case, dtype = subject.usual(subject.dtypes[0]), subject.dtypes[0]
-    for arrangement, buffer in itertools.product(arrangements(case, COMMON[:2]), ("contiguous", *COMMON[:2])):
-        yield Trial(case, dtype, arrangement, backward=False, out=buffer)
-    numbers, dtypes = next(by_numbers(subject.main_dtypes))
+        for buffer in layouts.DISTINCT if dtype == first else ("contiguous", "transposed", "sliced"):
+            yield trial(subject.usual(dtype), dtype, out=buffer)
+    for arrangement, buffer in itertools.product(arrangements(case, COMMON[:1]), ("contiguous", "transposed")):
+        yield trial(case, first, arrangement, out=buffer)
+    numbers, dtypes = next(by_numbers(subject.own_kernels))
     for case in subject.resized(subject.operation.inputs.small, numbers):
-        for dtype, buffer in itertools.product(dtypes, ("contiguous", "transposed", "sliced")):
-            yield Trial(case, dtype, backward=False, out=buffer)
+        for dtype, buffer in itertools.product(dtypes, ("contiguous", "sliced")):
+            yield trial(case, dtype, out=buffer)
 
 
 Kind = Callable[[Subject], Iterator[Trial]]
 KINDS: dict[str, Kind] = {
     "layout": layout,
-    "small": small_sizes,
+    "small": functools.partial(small, together=("contiguous", *COMMON), singly=COMMON[:2]),
+    "unit": functools.partial(small, together=list(layouts.UNIT)),
     "expanded": functools.partial(shared, among=list(layouts.EXPANDED)),
     "overlap": functools.partial(shared, among=list(layouts.OVERLAPPING)),
     "batching": batching,
