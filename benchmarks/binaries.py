@@ -24,13 +24,13 @@ from probes.bundle import bundle  # noqa: E402
 LIMIT = 3
 # A process's count of bytes read includes the children that it has waited for.
 READING = """
-import json, os, pathlib, re, resource
+import json, os, pathlib, re
 from probes.binaries import packages, survey
 from probes.origin import torch_file
 survey.survey(pathlib.Path(torch_file()).parent)
 read = int(re.search(r"rchar: (\\d+)", open("/proc/self/io").read())[1])
 size = sum(os.path.getsize(each.path) for each in packages.Inventory(packages.import_folders()).files)
-print(json.dumps([read, size, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024]))
+print(json.dumps([read, size]))
 """
 
 
@@ -58,14 +58,12 @@ def main() -> int:
     unit = statistics.median(importing for importing, _, _ in rounds)
     family = statistics.median((whole - without) / importing for importing, without, whole in rounds)
     whole_run = statistics.median(whole / importing for importing, _, whole in rounds)
-    read, size, memory = json.loads(subprocess.check_output([arguments.python, "-B", "-c", READING], cwd=ROOT))
+    read, size = json.loads(subprocess.check_output([arguments.python, "-B", "-c", READING], cwd=ROOT))
 
     print(f"torch {environment['torch']} on {environment['cpu']}; one import takes {unit:.2f} s")
     print(f"The family adds {family:.2f} imports to a run (limit {LIMIT})")
     print(f"A run of it alone takes {whole_run:.2f}, with the suite's start and its own import")
-    print(
-        f"It reads {read / 1e6:.0f} MB to inspect {size / 1e9:.1f} GB of libraries, in {memory / 1e6:.0f} MB of memory"
-    )
+    print(f"It reads {read / 1e6:.0f} MB to inspect {size / 1e9:.1f} GB of libraries")
     print(f"Its record takes {len(json.dumps(environment['binaries']))} bytes")
     return 0 if family <= LIMIT else 1
 
