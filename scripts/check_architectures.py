@@ -97,6 +97,7 @@ def wheel_url(requirement: str, python: str, platform: str) -> str:
     """uv knows the user's default index, and which wheel suits a platform."""
     command = [uv.executable(), "pip", "compile", "-", "--no-deps", "--no-cache", "--format=pylock.toml"]
     command += ["--only-binary=:all:", f"--python-version={python}", f"--python-platform={PLATFORMS[platform]}"]
+    command += ["--no-python-downloads"]
     done = subprocess.run(command, input=requirement, capture_output=True, text=True)
     url = re.search(r'url = "([^"]+\.whl)"', done.stdout)
     if url is None:
