@@ -7,7 +7,7 @@ from types import FrameType
 import click
 
 from builder import __version__
-from builder.commands import doctor, execute, explain, judge, prepare, prune, publish, recommend
+from builder.commands import bisect, doctor, execute, explain, judge, prepare, probe, prune, publish, recommend
 from builder.errors import Failure, as_failure
 
 COMMANDS = [
@@ -16,11 +16,12 @@ COMMANDS = [
     prepare.lock,
     prepare.render,
     execute.build,
-    execute.probe,
+    probe.probe,
     execute.run,
     judge.report,
     publish.publish,
     recommend.recommend,
+    bisect.bisect,
     prune.prune,
     explain.explain,
     doctor.doctor,

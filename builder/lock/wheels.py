@@ -24,6 +24,15 @@ UBUNTU_GLIBC = {"18.04": "2_17", "20.04": "2_31", "22.04": "2_35", "24.04": "2_3
 COMMON_GLIBC = "2_28"
 
 
+class NoSuchFlavour(ResolveFailed):
+    pass
+
+
+def uv_platform(cell: Cell) -> str:
+    ubuntu = re.search(r"ubuntu:?(\d\d\.\d\d)", cell.base.image)
+    return f"{PLATFORMS[cell.platform]}-manylinux_{UBUNTU_GLIBC.get(ubuntu[1] if ubuntu else '', COMMON_GLIBC)}"
+
+
 def pin_wheels(
     project: Project, cell: Cell, request_hash: str, previous: WheelPins | None, base: Inventory | None, task: Task
 ) -> WheelPins:
@@ -38,10 +47,9 @@ def pin_wheels(
     added = {each.requirement: each.reason for each in forgotten}
     asked = set(map(requirement_name, cell.packages))
     wanted = [each.requirement for each in forgotten if each.install and not base and each.requirement not in asked]
-    ubuntu = re.search(r"ubuntu:?(\d\d\.\d\d)", cell.base.image)
     request = Request(
         python=base.python if base else cell.python or "",
-        platform=f"{PLATFORMS[cell.platform]}-manylinux_{UBUNTU_GLIBC.get(ubuntu[1] if ubuntu else '', COMMON_GLIBC)}",
+        platform=uv_platform(cell),
         requirements=[*cell.packages, *cell.overrides, *wanted],
         # An index that lacks one of these must not fail the cell, so each has a placeholder below any real version.
         offered=dict.fromkeys(map(requirement_name, wanted), Placeholder("0")),
@@ -60,7 +68,7 @@ def pin_wheels(
             for requirement, reason in added.items()
             if requirement_name(requirement) in str(error)
         ]
-        raise ResolveFailed(str(error) + "".join(notes)) from error
+        raise type(error)(str(error) + "".join(notes)) from error
     from_base = {name: version for name, version in found.placeholders.items() if name not in request.forced}
     for name in from_base if not base else ():
         task.note(f"the index has no {name}, so it is left out, although {added[name]}")
@@ -107,7 +115,7 @@ def _with_torch(project: Project, request: Request, cell: Cell, task: Task) -> R
             return _route(project, replace(request, requirements=request.requirements + exact), routed, task)
         except ResolveFailed as error:
             offered = ", ".join(f"{name} {version}" for name, version in strays.items())
-            raise ResolveFailed(
+            raise NoSuchFlavour(
                 f"{cell.index_url} offers {offered}, but no {cell.cuda} build. Correct `cuda` or `index-url`."
             ) from error
     return found

@@ -1,0 +1,1 @@
+"""Finds the torch release in which a probe changes."""
