@@ -16,9 +16,19 @@ from builder.obstacles import outlook
 from builder.reasons import SCOPES, Reason, Verdict, failure
 from builder.results import Probe, Result, Scope
 from builder.stacks import Stack
-from probes.selection import matches
+from probes import selection
 
 ANY_CAPABILITY = "8.0"
+# Every cell asks about the same few globs and ids, and several judges about the same binaries.
+matches = cache(selection.matches)
+_coverages: dict[tuple[str, str], list[Coverage] | None] = {}
+
+
+def _coverage_of(result: Result, capability: str) -> list[Coverage] | None:
+    key = repr((result.environment.model_extra or {}).get("binaries")), capability
+    if key not in _coverages:
+        _coverages[key] = coverage(result, capability)
+    return _coverages[key]
 
 
 class Judge:
@@ -30,7 +40,7 @@ class Judge:
         self._cell = cell
         self._results = {scope: [one for one in evidence.current if one.scope == scope] for scope in SCOPES}
         probed = [one for scope in SCOPES for one in reversed(self._results[scope]) if one.outcome == "probed"]
-        self.inspection = next((one for one in probed if coverage(one, ANY_CAPABILITY) is not None), None)
+        self.inspection = next((one for one in probed if _coverage_of(one, ANY_CAPABILITY) is not None), None)
         self._seen = self.inspection or next(iter(probed), None)
         if stack is None:
             assert cell
@@ -78,13 +88,13 @@ class Judge:
         return replace(basis, reasons=[not_run, *notes])
 
     def _cover(self, capability: str) -> list[Coverage] | None:
-        return coverage(self.inspection, capability) if self.inspection else None
+        return _coverage_of(self.inspection, capability) if self.inspection else None
 
     def _find_runs(self, gpu: Gpu | None) -> dict[Scope, list[Result]]:
         """On that GPU under any driver."""
 
         def fits(result: Result) -> bool:
-            alike = all(one.capability == gpu.capability for one in result.environment.gpus) if gpu else True
+            alike = gpu is None or any(one.capability == gpu.capability for one in result.environment.gpus)
             return alike and ran_on(result, Target("", gpu))
 
         return {scope: list(filter(fits, results)) for scope, results in self._results.items()}
@@ -119,7 +129,7 @@ class Judge:
             for results in self._results.values():
                 ran = {one.status for result in results for one in probes(result) if matches(glob, one.id)}
                 if ran - {"skipped"}:
-                    return ran == {"pass"}
+                    return ran <= {"pass", "skipped"}
             return False
 
         runs = (one for results in self._runs_on(target.gpu).values() for one in results)

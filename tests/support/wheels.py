@@ -39,7 +39,7 @@ class Distribution:
         return path
 
 
-def wheel(name, version, *, requires=(), files=None, tag="py3-none-any", requires_python=None):
+def wheel(name, version, *, requires=(), files=None, tag="py3-none-any", requires_python=None, compressed=False):
     """`files` maps paths to text or bytes. The default is one package that knows its `__version__`."""
     module = _escape(name)
     info = f"{module}-{version}.dist-info"
@@ -61,7 +61,7 @@ def wheel(name, version, *, requires=(), files=None, tag="py3-none-any", require
         for path, data in members.items():
             member = zipfile.ZipInfo(path)
             member.external_attr = 0o100644 << 16
-            archive.writestr(member, data)
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED)
     return Distribution(name, version, f"{module}-{version}-{tag}.whl", buffer.getvalue(), requires_python)
 
 
