@@ -28,8 +28,11 @@ def devices() -> list[Device]:
     found = _query()
     if visible is None:
         return found
+    words = visible.replace(" ", "").split(",")
+    if "SLURM_JOB_ID" in os.environ and len(set(words)) == len(found) and all(map(str.isdigit, words)):
+        return found  # the job's cgroup hides the other GPUs, so the node's numbers for these no longer apply
     chosen = []
-    for word in visible.replace(" ", "").split(","):
+    for word in words:
         if word.startswith("MIG-") and found:
             chosen.append(Device(word, found[0].name, found[0].capability, found[0].driver))
         chosen += [each for index, each in enumerate(found) if word == str(index) or each.uuid.startswith(word or " ")]

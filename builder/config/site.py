@@ -1,6 +1,7 @@
 """site.yaml: what differs between places, kept out of the matrix, the locks and the Dockerfiles."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, Field
 
 from builder.config import values
 from builder.config.document import Document
+from builder.config.slurm import Slurm, check_targets
 from builder.config.validation import Section, check_version, salvage
 from builder.references import Reference
 
@@ -20,6 +22,16 @@ def _index_key(key: str) -> str:
     return key.rstrip("/")
 
 
+class ApptainerSite(Section):
+    scratch: values.Line | None = None
+
+    @property
+    def scratch_folder(self) -> Path:
+        """Variables are read where it is used, and a job's own ($SLURM_TMPDIR) are not set on a login node."""
+        named = os.path.expandvars(self.scratch or "")
+        return Path(("$" not in named and named) or os.environ.get("APPTAINER_TMPDIR") or tempfile.gettempdir())
+
+
 class Site(Section):
     version: str | None = None
     registries: dict[values.Line, values.Image] = Field(default_factory=dict)
@@ -29,6 +41,8 @@ class Site(Section):
     ca_bundle: values.Line | None = None
     network: Literal["default", "host", "none"] = "default"
     substitutes: dict[values.Image, values.Image] = Field(default_factory=dict)
+    apptainer: ApptainerSite = Field(default_factory=ApptainerSite)
+    slurm: Slurm = Field(default_factory=Slurm)
 
     @property
     def default_index(self) -> str | None:
@@ -70,6 +84,7 @@ def load_site(path: Path | None) -> Site:
     document = Document(path)
     check_version(document)
     site, _ = salvage(document, Site, document.data, ())
+    check_targets(document)
     if site.ca_bundle:
         site.ca_bundle = str((path.parent / Path(site.ca_bundle).expanduser()).resolve())
         if not os.path.isfile(site.ca_bundle):
@@ -78,5 +93,7 @@ def load_site(path: Path | None) -> Site:
         site.python = str((path.parent / site.python_folder.expanduser()).resolve())
         if not os.path.isdir(site.python):
             document.complain(("python",), f"{site.python} is neither a folder nor a URL. Correct it.")
+    if site.apptainer.scratch and not site.apptainer.scratch.startswith("$"):
+        site.apptainer.scratch = str(path.parent.resolve() / os.path.expanduser(site.apptainer.scratch))
     document.check()
     return site

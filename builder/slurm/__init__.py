@@ -1,0 +1,1 @@
+"""`probe --executor slurm`: one job for each cell and target. Only `batch` needs submitit."""

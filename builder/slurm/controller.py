@@ -1,0 +1,99 @@
+"""Slurm's client commands. None of them needs accounting."""
+
+import os
+import re
+import subprocess
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from builder.errors import Outage
+
+ANSWER_SECONDS = 120
+CANCEL_SECONDS = 5
+# A job in any other state, such as PENDING, SUSPENDED or COMPLETING, may still run or write.
+ENDINGS = {
+    "COMPLETED": "ended with no result",
+    "FAILED": "failed",
+    "CANCELLED": "was cancelled",
+    "TIMEOUT": "reached its time limit",
+    "DEADLINE": "missed its deadline",
+    "PREEMPTED": "was pre-empted",
+    "OUT_OF_MEMORY": "ran out of memory",
+    "NODE_FAIL": "lost its node",
+    "BOOT_FAIL": "got a node that did not boot",
+}
+# These would override the batch script, filter the queue, or carry a surrounding job's allocation into ours.
+_STEERING = ("SLURM_", "SLURMD_", "SBATCH_", "SQUEUE_", "SCANCEL_", "SUBMITIT_", "CUDA_VISIBLE_DEVICES")
+_CONNECTION = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+_PREFERENCES = ("account", "constraint", "partition", "qos", "reservation", "wckey")
+
+
+@dataclass(frozen=True)
+class Status:
+    job: str
+    state: str
+    reason: str
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ENDINGS
+
+    @property
+    def is_over_a_limit(self) -> bool:
+        """Slurm accepts such a job and keeps it waiting for ever."""
+        return self.state == "PENDING" and bool(re.fullmatch(r"PartitionTimeLimit|\w*Max\w+PerJob\w*", self.reason))
+
+    def __str__(self) -> str:
+        if self.state != "PENDING":
+            return self.state.lower().replace("_", " ")
+        return "queued" if self.reason in ("None", "") else f"queued ({self.reason})"
+
+
+def _call(command: Sequence[str | Path], seconds: float = ANSWER_SECONDS, kept: Collection[str] = ()) -> str:
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_STEERING) or name in _CONNECTION or name in kept
+    }
+    try:
+        done = subprocess.run(
+            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=False
+        )
+    except FileNotFoundError as error:
+        raise Outage(f"Slurm's {command[0]} is not on PATH. Run this on a login node of the cluster.") from error
+    except subprocess.TimeoutExpired as error:
+        raise Outage(f"Slurm's {command[0]} did not answer within {seconds} s. Check `scontrol ping`.") from error
+    if done.returncode:
+        said = re.sub(rf"(?m)^{command[0]}: (error: )?", "", done.stderr.decode(errors="replace"))
+        raise Outage(f"Slurm's {command[0]} says: {'; '.join(said.strip().splitlines()[-5:]).rstrip('.')}.")
+    return done.stdout.decode(errors="replace")
+
+
+def cluster_name() -> str:
+    found = re.search(r"^ClusterName\s*=\s*(\S+)", _call(["scontrol", "show", "config"]), re.MULTILINE)
+    return found[1] if found else ""
+
+
+def submit(script: Path, options: Collection[str]) -> str:
+    """The user's SBATCH_ACCOUNT and its kin still hold where the script's `options` leave the choice open."""
+    return _call(["sbatch", script], kept=[f"SBATCH_{name.upper()}" for name in _PREFERENCES if name not in options])
+
+
+def statuses(seconds: float = ANSWER_SECONDS) -> dict[str, Status]:
+    """This user's jobs. One that has ended is listed for some minutes more.
+
+    Ids are used again and names can be changed, so each goes by its name and by the folder of its script.
+    """
+    command = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r|%j|%o"]
+    rows = (line.split("|", 4) for line in _call(command, seconds).splitlines())
+    return {key: Status(*row[:3]) for row in rows if len(row) == 5 for key in (row[3], Path(row[4]).parent.name)}
+
+
+def cancel(names: Collection[str]) -> list[str]:
+    """The ids of the jobs that had not ended."""
+    found = statuses(CANCEL_SECONDS)
+    jobs = [found[name].job for name in names if name in found and not found[name].has_ended]
+    if jobs:
+        _call(["scancel", "--quiet", *jobs], CANCEL_SECONDS)
+    return jobs

@@ -1,0 +1,142 @@
+"""Follows jobs, and brings the results of those that have ended into results/."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from builder import files
+from builder.blocking import judged
+from builder.errors import BadInput, Failure, Outage
+from builder.processes import redact
+from builder.progress import Task
+from builder.report.text import printable
+from builder.results import Result
+from builder.session import Session
+from builder.slurm import controller
+from builder.slurm.controller import Status
+from builder.slurm.endings import conclude
+from builder.slurm.tickets import REPORT, SETTLED, Report, Ticket, Tickets
+from builder.stages import failure_of
+
+TICK_SECONDS = 0.25
+LONGEST_PAUSE = 30  # between questions to the controller, which all of the cluster's users share
+SILENCE_SECONDS = 600  # that the controller may be down before waiting ends
+LAG_SECONDS = 90  # that a shared file system may take to show a finished job's report
+LOG_BYTES = 20_000
+SHOWN_LINES = 5
+
+
+class Gatherer:
+    def __init__(self, session: Session, tickets: Tickets) -> None:
+        self.session = session
+        self.tickets = tickets
+        self.results: list[Result] = []
+        self._shown: dict[str, str] = {}
+
+    def gather(self, tickets: Sequence[Ticket], counted: bool = True) -> list[Ticket]:
+        """Returns those that have not ended. Only `counted` jobs bear on the output and the exit code."""
+        statuses = controller.statuses() if tickets else {}
+        left = []
+        for ticket in tickets:
+            status = statuses.get(ticket.name)
+            if report := self.tickets.report(ticket, SETTLED) or self._ending(ticket, status):
+                self.settle(ticket, report, counted)
+            else:
+                left.append(ticket)
+                if counted and status and self._shown.get(ticket.name) != str(status):
+                    self._shown[ticket.name] = str(status)
+                    self.task(ticket.label).note(f"{ticket} is {status}")
+        return left
+
+    def wait(self, tickets: Sequence[Ticket]) -> None:
+        began = answered = time.monotonic()
+        complained = False
+        while True:
+            try:
+                tickets, answered, complained = self.gather(tickets), time.monotonic(), False
+            except Outage as outage:
+                if time.monotonic() - answered > SILENCE_SECONDS:
+                    raise Outage(f"{outage} The jobs were left alone. Run `probe --collect` later.") from outage
+                if not complained:
+                    self.task("slurm").note(f"{outage} Still trying.")
+                complained = True
+            if not tickets:
+                return
+            self._pause(tickets, min(LONGEST_PAUSE, 1 + (time.monotonic() - began) / 10))
+
+    def _pause(self, tickets: Sequence[Ticket], seconds: float) -> None:
+        """A new report ends it early."""
+        awaited = [path for one in tickets if not (path := self.tickets.folder / one.name / REPORT).exists()]
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not any(map(Path.exists, awaited)):
+            time.sleep(TICK_SECONDS)
+        time.sleep(TICK_SECONDS)
+
+    def _ending(self, ticket: Ticket, status: Status | None) -> Report | None:
+        if status and status.is_over_a_limit:
+            controller.cancel([ticket.name])
+            return Report(outage=f"Slurm would never start the job ({status.reason}). Ask for less in the site file.")
+        if status and not status.has_ended:
+            return None
+        report = self.tickets.report(ticket)
+        if status and status.state == "COMPLETED" and report is None and self._may_lag(ticket):
+            return None
+        return conclude(status, report, self._log(ticket))
+
+    def _may_lag(self, ticket: Ticket) -> bool:
+        first_missed = self.tickets.folder / ticket.name / "missed"
+        files.write(first_missed, "")
+        return time.time() - first_missed.stat().st_mtime < LAG_SECONDS
+
+    def _log(self, ticket: Ticket) -> str | None:
+        try:
+            with self.tickets.log(ticket).open("rb") as file:
+                file.seek(max(0, os.fstat(file.fileno()).st_size - LOG_BYTES))
+                return file.read().decode(errors="replace")
+        except FileNotFoundError:
+            return None
+
+    def settle(self, ticket: Ticket, report: Report, counted: bool = True) -> None:
+        """Safe to repeat: the same job always yields the same files."""
+        files.write(self.tickets.folder / ticket.name / SETTLED, report.text())
+        results = list(report.results)
+        if report.outage:
+            message = redact(report.outage).replace(f"{Path.home()}/", "~/")
+            results.append(ticket.blank.model_copy(update={"message": message}))
+        origin = {"slurm": {"job": ticket.job or None, "target": ticket.target}}
+        results = [result.model_copy(update=origin) for result in results]
+        for result in results:
+            self.session.store.add_result(result)
+        self.tickets.close(ticket)
+
+        task = self.task(ticket.label)
+        for note in report.notes:
+            task.note(note)
+        if not counted:
+            task.note(f"collected {ticket} of an earlier run" + (f": {report.outage}" if report.outage else ""))
+            return
+        if report.bad_input:
+            self.session.fail(task, BadInput(report.bad_input))
+        for result in results:
+            self.count(task, result, self._pointer(ticket, with_lines=not self.tickets.report(ticket)))
+
+    def count(self, task: Task, result: Result, pointer: str = "") -> None:
+        cell = next((cell for cell in self.session.project.matrix.cells if cell.name == result.cell), None)
+        self.results.append(result := judged(result, cell))
+        if failure := failure_of(result):
+            self.session.fail(task, (Outage if isinstance(failure, Outage) else Failure)(f"{failure}{pointer}"))
+        else:
+            gpus = result.environment.gpus
+            passed = sum(probe.status == "pass" for probe in result.probes)
+            task.note(f"{passed} probes passed on {printable(gpus[0].name) if gpus else 'the CPU'}")
+
+    def _pointer(self, ticket: Ticket, with_lines: bool) -> str:
+        """For the terminal alone, since the log names the cluster's nodes and folders."""
+        if (log := self._log(ticket)) is None:
+            return ""
+        lines = [f"\n  {printable(line)[:300]}" for line in log.splitlines()[-SHOWN_LINES:] if with_lines]
+        return f"{''.join(lines)}\n  Log of {ticket}: {self.tickets.log(ticket)}"
+
+    def task(self, label: str) -> Task:
+        return self.session.board.task(label)
