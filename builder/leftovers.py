@@ -44,7 +44,7 @@ def is_abandoned(name: str) -> bool:
 @contextlib.contextmanager
 def folder(parent: Path | None = None) -> Iterator[Path]:
     """A private temporary folder."""
-    sweep(parent or Path(tempfile.gettempdir()))
+    sweep(parent)
     made = Path(tempfile.mkdtemp(prefix=f"{PREFIX}{owner()}-", dir=parent))
     try:
         yield made
@@ -53,9 +53,9 @@ def folder(parent: Path | None = None) -> Iterator[Path]:
 
 
 @cache
-def sweep(parent: Path) -> None:
+def sweep(parent: Path | None = None) -> None:
     """Removes the folders of killed runs."""
-    for path in parent.glob(f"{PREFIX}*-*"):
+    for path in (parent or Path(tempfile.gettempdir())).glob(f"{PREFIX}*-*"):
         if is_abandoned(path.name.split("-")[1]) and not path.is_symlink():
             remove(path)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from builder import disk, host, ledger, probing
+from builder import disk, host, ledger, leftovers, probing
 from builder.building import build_cell, identity, ready_build
 from builder.cells import Cell, Target
 from builder.converting import staging_advice
@@ -34,6 +34,7 @@ class Pipeline:
         self.project = session.project
         self.runtime = runtime
         self.results: list[Result] = []
+        leftovers.sweep()
 
     def runnable(self, cells: Sequence[Cell], build_only: bool = False) -> list[Cell]:
         """The cells that this machine can run. For each of the others, it names what can."""

@@ -25,6 +25,7 @@ compile_bytecode() {
 # Gives what this step wrote one fixed date, so that the same files make the same layer.
 fix_dates() {
     find / -xdev -newer "$step_began" ! -path /dev -exec touch -h -d @946684800 {} + 2>/dev/null || true
+    touch -d @946684800 /etc /run # The builder makes its mount points in these.
 }
 
 # Installs into the Python given; the other arguments go to uv.
