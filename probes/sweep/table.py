@@ -146,7 +146,8 @@ OPERATIONS = (
     centring("batch_norm", on.NORMALISED,
         "F.batch_norm(t, None, None, scale, shift, training=True); F.batch_norm(x, mean, variance, scale, shift)"),
     centring("group_norm", on.NORMALISED, "F.group_norm(x, min(c, 2), scale, shift)", apart="precision"),
-    centring("instance_norm", on.NORMALISED, "F.instance_norm(x, weight=scale, bias=shift)", apart="small+unit+batching"),
+    centring("instance_norm", on.NORMALISED,
+        "F.instance_norm(x, weight=scale, bias=shift)", apart="small+unit+batching"),
     centring("layer_norm", on.FEATURES, "F.layer_norm(x, (n,), scale, shift)", apart="precision"),
     Operation("rms_norm", on.FEATURES, "F.rms_norm(x, (n,), scale, 1e-5)"),
 
