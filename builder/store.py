@@ -1,10 +1,10 @@
 """results/ on disk. Years of results are summarised as they are read, and only those that matter are loaded whole."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -53,7 +53,7 @@ class Summary:
     failed: tuple[Failed, ...]
 
 
-class _Probe(msgspec.Struct, gc=False):
+class _Probe(msgspec.Struct, gc=False, frozen=True):
     id: str
     status: Status
     device: str = "cpu"
@@ -93,6 +93,7 @@ class _Result(msgspec.Struct):
     probes: tuple[_Probe, ...] = ()
 
 
+_DECODER = msgspec.json.Decoder(_Result)
 _SHARED = [name for name in _Result.__struct_fields__ if name in Summary.__dataclass_fields__]
 _TIED = ("cell", "inputs", "origin", "substitutes", "scope", "image")
 
@@ -163,18 +164,12 @@ class Store:
 
     def _summary(self, path: str) -> Summary | None:
         try:
-            found = msgspec.json.decode(_read(path), type=_Result)
+            found = _DECODER.decode(_read(path))
         except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
             self._skip(path, error)
             return None
         others = [probe for probe in found.probes if probe.status != "pass"]
-        failed = tuple(
-            Failed(
-                sys.intern(one.id), one.device, one.status, one.blocking if one.by_default is None else one.by_default
-            )
-            for one in others
-            if one.status != "skipped"
-        )
+        failed = tuple([_failed(probe) for probe in others if probe.status != "skipped"])
         environment = found.environment
         return Summary(
             path=path,
@@ -190,8 +185,14 @@ class Store:
         self._warn(f"Skipped {path}: {problem(error)}.")
 
 
+@cache  # most nights repeat the last
+def _failed(probe: _Probe) -> Failed:
+    usual = probe.blocking if probe.by_default is None else probe.by_default
+    return Failed(probe.id, probe.device, probe.status, usual)
+
+
 def _read(path: str) -> bytes:
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         if os.fstat(file.fileno()).st_size > MAX_BYTES:
             raise ValueError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
         return file.read().removeprefix(b"\xef\xbb\xbf")

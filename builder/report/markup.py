@@ -41,6 +41,7 @@ def source_name(url: str) -> str:
     return f"{thread[1]}#{thread[2]}" if thread else re.split(r"[/?#]", url.partition("//")[2])[0].rpartition("@")[2]
 
 
+@cache
 def anchor(*words: str) -> str:
     """An element's id that a link can hold as it is. Different words give different ids."""
     return "~".join(re.sub(r"[^A-Za-z0-9./-]", lambda match: f"_{ord(match[0]):x}_", word) for word in words)

@@ -12,10 +12,10 @@ from builder.cells import Cell
 from builder.facts.faults import Fault, shipped
 from builder.report.table import Row, Run, Table
 from builder.results import Probe
+from builder.verdicts import matches
 from builder.versions import numbers
-from probes.selection import matches
 
-# The plot's ends, as powers of ten of error / tolerance. site.css draws its ticks to match.
+# The plot's ends, as powers of ten of error / tolerance. cell.css draws its ticks to match.
 LOWEST, HIGHEST = -6, 3
 
 
@@ -150,9 +150,15 @@ def sheets(table: Table, own_faults: Sequence[Fault]) -> list[Sheet]:
                 failing.append(Track(name, probes, story(releases, probes), known))
             else:
                 healthy.append(Track(name, probes))
-        failing.sort(key=lambda track: not any(probe and probe.failed and probe.blocking for probe in track.probes))
+        failing.sort(key=_urgency)
         found.append(Sheet(device, columns, releases, failing, healthy))
     return found
+
+
+def _urgency(track: Track) -> tuple[bool, int, int]:
+    """Blocking first, and then the faults that lasted until the newest release."""
+    failed = {index: probe for index, probe in enumerate(track.probes) if probe and probe.failed}
+    return not any(probe.blocking for probe in failed.values()), -max(failed), min(failed)
 
 
 def _age(row: Row, run: Run) -> tuple[object, ...]:

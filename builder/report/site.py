@@ -13,19 +13,27 @@ from builder.render import render as render_context
 from builder.report import history, news, probe_views
 from builder.report.badge import badge
 from builder.report.junit import junit
+from builder.report.machines import hardware_of, machines_of
 from builder.report.markup import TEMPLATES, render
 from builder.report.picker import Picker
 from builder.report.schemas import result_schema, table_schema
-from builder.report.table import Row, Table, hardware_of, runs_of
+from builder.report.table import Row, Table, runs_of
 
-ASSETS = ("site.css", "site.js")
+# Each is its parts, joined in this order.
+ASSETS = {
+    "site.css": ("styles", ("base", "states", "index", "cell", "probes", "narrow")),
+    "site.js": ("scripts", ("basics", "picker", "filters", "tables", "start")),
+}
 LIBRARY_NAMES = {"cusolver": "cuSOLVER", "cublas": "cuBLAS", "cudnn": "cuDNN", "nccl": "NCCL"}
 
 
 def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> Iterator[tuple[str, str]]:
     """The pages come before the index, so that its links hold while a reader has it open."""
-    yield from ((name, (TEMPLATES / name).read_text("utf-8")) for name in ASSETS)
-    shared = {"as_of": table.as_of, "targets": table.targets, "labels": news.LABELS}
+    for name, (folder, parts) in ASSETS.items():
+        paths = (TEMPLATES / folder / name.replace("site", part) for part in parts)
+        yield name, "\n".join(path.read_text("utf-8") for path in paths)
+    yield ".nojekyll", ""  # so that GitHub Pages serves the files as they are
+    shared: dict[str, Any] = {"as_of": table.as_of, "targets": table.targets, "labels": news.LABELS}
     for row in table.rows:
         own = [change for change in changes or [] if change.cell == row.cell.name]
         yield f"cells/{row.cell.name}.html", render("cell.html", changes=own, **shared, **_cell(row))
@@ -36,8 +44,8 @@ def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> It
     yield "result.schema.json", json.dumps(result_schema(), indent=2) + "\n"
     yield "table.schema.json", json.dumps(table_schema(), indent=2) + "\n"
     urgent = None if changes is None else news.most_urgent_first(changes)
-    picker = Picker(table, matrix)
-    yield "index.html", render("index.html", table=table, changes=urgent, picker=picker, start=_start(table), **shared)
+    shared |= {"picker": Picker(table, matrix), "start": _start(table), "machines": machines_of(table)}
+    yield "index.html", render("index.html", table=table, changes=urgent, **shared)
 
 
 def _start(table: Table) -> Target | None:
@@ -54,7 +62,7 @@ def _cell(row: Row) -> dict[str, Any]:
     cell, evidence = row.cell, row.evidence
     # A substitute's build stands in only while there is no real one.
     builds = sorted(evidence.records, key=lambda record: (bool(record.image), not record.substitutes))
-    listings = [probe_views.listing(run, cell) for run in row.runs]
+    listings = sorted((probe_views.listing(run, cell) for run in row.runs), key=lambda one: not one.counts["blocking"])
     shown = {run.result.id for run in row.runs}
     uses_gpu = row.stack.cuda != "cpu"
     newest = evidence.current[-1] if evidence.current else None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import date, datetime, timezone
+from datetime import datetime
 from typing import Any
 
 from builder.blocking import describe, today
@@ -57,21 +57,15 @@ class Row:
     published: list[PublishedRow]
 
     @property
+    def is_stale(self) -> bool:
+        """It has been probed, but not as it is today."""
+        return not self.evidence.current and any(one.outcome == "probed" for one in self.evidence.history)
+
+    @property
     def outage(self) -> Summary | None:
         """The newest run, if the machine got in its way."""
         history = self.evidence.history
         return history[-1] if history and history[-1].outcome == "outage" else None
-
-
-@dataclass(frozen=True)
-class Machine:
-    name: str
-    first: date
-    last: date
-
-    @property
-    def when(self) -> str:
-        return f"on {self.last}" if self.first == self.last else f"from {self.first} to {self.last}"
 
 
 @dataclass(frozen=True)
@@ -82,21 +76,6 @@ class Table:
     @property
     def as_of(self) -> datetime | None:
         return max((row.evidence.history[-1].started for row in self.rows if row.evidence.history), default=None)
-
-    @property
-    def machines(self) -> list[Machine]:
-        """Where the results that count today were measured."""
-        days: dict[str, list[date]] = {}
-        for row in self.rows:
-            published = (result for one in row.evidence.published for result in one.results)
-            for result in (*row.evidence.current, *published):
-                if result.outcome == "probed":
-                    days.setdefault(hardware_of(result), []).append(result.started.astimezone(timezone.utc).date())
-            for entry in (one.entry for one in row.evidence.published if not one.results):
-                for run in entry.passed_on:
-                    name = f"{run.gpu} (driver {run.driver or 'unknown'})" if run.gpu else "an unrecorded CPU"
-                    days.setdefault(name, []).append(run.date)
-        return [Machine(name, min(found), max(found)) for name, found in sorted(days.items())]
 
     @property
     def families(self) -> list[str]:
@@ -168,14 +147,6 @@ def runs_of(results: list[Result]) -> list[Run]:
             probes |= {probe.id: probe for probe in result.probes if probe.device == device}
             runs[name] = Run(name, result, list(probes.values()))
     return list(runs.values())
-
-
-def hardware_of(result: Result) -> str:
-    found = result.environment
-    cpu = found.cpu or "an unrecorded CPU"
-    models = Counter(gpu.name for gpu in found.gpus)
-    gpus = " and ".join(f"{count} x {name}" if count > 1 else name for name, count in models.items())
-    return f"{gpus} (driver {found.driver or 'unknown'}) with {cpu}" if gpus else f"{cpu} without a GPU"
 
 
 def _label(verdict: Verdict | None) -> str:

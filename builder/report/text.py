@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from builder.reasons import Reason
+from builder.report.machines import machines_of
 from builder.report.markup import safe_link
 from builder.report.table import Row, Table, runs_of, tally
 from builder.results import Result
@@ -118,7 +119,7 @@ def markdown_grid(grid: list[list[str]]) -> str:
 
 def markdown_summary(table: Table) -> list[str]:
     """The verdicts, with what it takes to read them."""
-    machines = "; ".join(f"{one.name} {one.when}" for one in table.machines)
+    machines = "; ".join(f"{one.name} {one.when}" for one in machines_of(table))
     measured = f"Measured on {machines}." if machines else "Nothing here has been measured yet."
     return [markdown_grid(table.verdict_grid()), *map(escape, [*table.notes, measured])]
 

@@ -85,7 +85,7 @@ class Lab:
     def read(self, name):
         return (self.report / name).read_text("utf-8")
 
-    def _now(self):
+    def now(self):
         return datetime(2026, 3, 1, tzinfo=timezone.utc) + timedelta(hours=next(self._hours))
 
     def _identity(self, name):
@@ -96,7 +96,7 @@ class Lab:
     def build(self, name):
         image = digest(next(self._images))
         built = record(cell=name, inputs=self._identity(name)[1], handle=image, image=image, size=5_400_000_000)
-        self._builds[name] = built.model_copy(update={"built": self._now()})
+        self._builds[name] = built.model_copy(update={"built": self.now()})
         self._session.store.add_record(self._builds[name])
 
     def run(self, name, *probes, environment=None, **fields):
@@ -105,7 +105,7 @@ class Lab:
             self.build(name)
         found = {"torch": f"{cell.torch}+{cell.cuda}", "cuda": f"{cell.cuda[2:4]}.{cell.cuda[4]}", "cpu": "Test CPU"}
         usual = {"cell": name, "inputs": inputs, "suite": suite, "image": self._builds[name].image}
-        made = result(*probes, environment=found | (environment or {}), **usual | {"started": self._now()} | fields)
+        made = result(*probes, environment=found | (environment or {}), **usual | {"started": self.now()} | fields)
         self._session.store.add_result(made)
         return made
 
@@ -115,9 +115,17 @@ class Lab:
         entry = known_good.KnownGood(
             **{name: digest(next(self._images) << 240) for name in ("digest", "lock")},
             **{name: getattr(run, name) for name in ("cell", "image", "inputs")},
-            **{"repository": "registry.example/torch", "tag": f"{run.cell}-1", "built": run.started},
-            **{"platform": cell.platform, "base": cell.base.image, "torch": found.torch, "cuda": found.cuda},
-            **{"run_flags": [], "targets": [], "sbom": "", "results": ""},
+            repository="registry.example/torch",
+            tag=f"{run.cell}-1",
+            built=run.started,
+            platform=cell.platform,
+            base=cell.base.image,
+            torch=found.torch,
+            cuda=found.cuda,
+            run_flags=[],
+            targets=[],
+            sbom="",
+            results="",
             passed_on=[
                 gpu | {"driver": found.driver, "date": run.started.date(), "suite": run.suite, "result": run.id}
             ],
@@ -137,18 +145,18 @@ class Lab:
 
 
 def eventful(root):
-    """Two nights. The second brings a regression, an outage and a failed build. Returns the lab, reported."""
+    """Two nights, reported. The second brings a regression and an outage."""
     lab = Lab(root)
     libraries = [{"name": "cublas", "version": "12.1.3", "path": HOSTILE}]
     for _ in range(2):
         lab.run("cu117-torch1.13", *healthy(), lstsq("pass"), scope="wheels", image=None)
-    lab.run("cu128-torch2.10", *healthy(), lstsq("wrong"))
     lab.run("cu126-torch2.7", *healthy(), lstsq("wrong"))
     lab.run("cu130-torch2.14", *healthy(), lstsq("pass"))
     lab.run("cu121-torch2.4", *healthy(), lstsq("wrong"), probe("wrong", id="fft/transforms"))
     lab.run("cu121-torch2.4", *healthy("cuda"), gpu=RTX_4070_TI, driver="550.54.14")
     lab.run("cu121-torch2.4", *healthy(), lstsq("wrong"), probe("wrong", id="fft/transforms"))
     lab.run("cu128-torch2.10", *healthy("cuda"), probe("crash", "cuda", "eigh/big"), gpu=H100, driver="570.86.15")
+    lab.run("cu128-torch2.10", *healthy(), lstsq("wrong"))
     environment = {"packages": {"numpy": "1.26.4"}}
     lab.publish(lab.run("cu121-torch2.1", *healthy("cuda"), gpu=V100, environment=environment))
     lab.run("cu121-torch2.1", *healthy(), probe(id="identity/numpy"), environment=environment)

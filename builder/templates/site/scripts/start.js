@@ -1,0 +1,59 @@
+async function copy(button) {
+  const code = one("code", button.parentElement);
+  let copied = true;
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+  } catch {
+    // Pages served over plain http have no clipboard API.
+    getSelection().selectAllChildren(code);
+    copied = document.execCommand("copy");
+  }
+  button.textContent = copied ? "Copied" : "Selected";
+  announce(button.textContent);
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+function revealTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (!target?.matches(".probes tbody")) return;
+  for (const details of [target.closest("details"), one("details", target)]) if (details) details.open = true;
+  target.scrollIntoView();
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  const [answers, filters, grid, badge, expand] = ["#answers", "#filters", "#grid", "[data-badge]", "[data-expand]"].map(
+    (selector) => one(selector),
+  );
+  if (answers) {
+    const data = JSON.parse(answers.textContent);
+    bind(one("#picker"), (values, changed) => showAnswer(data, values, changed));
+  }
+  if (filters) bind(filters, grid ? filterGrid : filterProbes);
+  if (grid) explainSquares(grid, one("#why"));
+  for (const table of all("[data-arrows]")) {
+    table.addEventListener("keydown", (event) => moveWithin(table, event));
+    table.addEventListener("focusin", ({ target }) => target.closest("td") && resetTabStop(table, target));
+  }
+  // A table's head can stay in view only where the table does not scroll sideways.
+  for (const box of all(".scroll")) {
+    const watcher = new ResizeObserver(() => box.classList.toggle("fits", one("table", box).offsetWidth <= box.clientWidth));
+    for (const part of [box, one("table", box)]) watcher.observe(part);
+  }
+  for (const button of all("[data-copy]")) button.addEventListener("click", () => copy(button));
+  expand?.addEventListener("click", () => {
+    const open = expand.textContent === "Open all";
+    for (const family of all("#probes details")) family.open = open;
+    expand.textContent = open ? "Close all" : "Open all";
+  });
+  if (badge && location.protocol !== "file:") {
+    const [name, page] = [badge.dataset.badge, location.origin + location.pathname];
+    one("code", badge).textContent = `[![${name}](${new URL(`../badges/${name}.svg`, page)})](${page})`;
+  }
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "/" || !filters || event.ctrlKey || event.metaKey || event.target.matches("input")) return;
+    event.preventDefault();
+    filters.elements.q.focus();
+  });
+  addEventListener("hashchange", revealTarget);
+  revealTarget();
+});
