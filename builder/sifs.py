@@ -50,15 +50,15 @@ class Sifs:
             (drafts / "image.sif").replace(self.path(handle))
 
     @contextlib.contextmanager
-    def in_use(self, handle: str) -> Iterator[Path]:
-        if not self.path(handle).exists():
+    def in_use(self, handle: str) -> Iterator[tuple[Path, LocalImage]]:
+        if (image := self.find(handle)) is None:
             raise Outage(
                 f"The SIF of {handle} is not in {self.folder}. Run again; on a cluster, "
                 "set TORCHMATRIX_CACHE to a folder that all nodes share."
             )
         with self.path(handle).open("rb") as file:
             _lock(file, shared=True)
-            yield self.path(handle)
+            yield self.path(handle), image
 
     def remove(self, handle: str) -> bool:
         with contextlib.suppress(FileNotFoundError), self.path(handle).open("r+b") as file:

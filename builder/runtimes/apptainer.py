@@ -22,6 +22,8 @@ from builder.sifs import Sifs
 
 # Apptainer reads every flag from a variable too, so a user's shell could add mounts, overlays and variables.
 OWN_VARIABLES = re.compile(r"(APPTAINER|SINGULARITY)(ENV_|_(?!CONFIG|DOCKER_|UNSQUASH$|USERNS$))")
+# Where a SIF keeps the image's variables, as shell that runs or breaks on a value with $, ` or ".
+ENV_SCRIPT = "/.singularity.d/env/10-docker2singularity.sh"
 NO_MOUNT = r"fuse|loop device|mount squashfs"
 NO_NETWORK_NAMESPACE = r"create network namespace"
 
@@ -128,10 +130,14 @@ class Apptainer(Converter):
 
     def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
         (job.folder / "out").mkdir(exist_ok=True)
-        with self._sifs.in_use(handle) as sif, self._scratch() as scratch:
+        with self._sifs.in_use(handle) as (sif, image), self._scratch() as scratch:
+            # Even a clean environment takes over the proxies.
+            env = {name: value for name, value in _environment(scratch).items() if not name.lower().endswith("_proxy")}
+            env |= _handed_in(image, job)
             while True:
-                done = self._exec(sif, job, scratch, task)
-                refusal = "\n".join(re.findall(r"^(?:FATAL|ERROR) *: .*", done.output, re.MULTILINE))
+                command = [*self._exec(job, scratch), str(sif), "python3", *job.arguments]
+                done = processes.run(command, task.log, env, job.folder)
+                refusal = "\n".join(re.findall(r"^(?:\x1b\[\d+m)?(?:FATAL|ERROR) *: .*", done.output, re.MULTILINE))
                 if not (done.code and refusal) or any((job.folder / "out").iterdir()):
                     return done
                 if NO_PROGRAM in refusal and "python3" in refusal:
@@ -145,18 +151,13 @@ class Apptainer(Converter):
                 else:
                     raise self._failure("Apptainer cannot start the container", done.output, scratch)
 
-    def _exec(self, sif: Path, job: Job, scratch: Path, task: Task) -> processes.Finished:
+    def _exec(self, job: Job, scratch: Path) -> list[str]:
         # --containall gives an empty home and /tmp, which without --workdir would share 64 MB.
-        command = ["apptainer", "exec", "--containall", "--no-eval", f"--workdir={scratch}", "--no-mount=hostfs,cwd"]
-        command += [f"--bind=.:/{JOB_FOLDER}", f"--pwd=/{JOB_FOLDER}", "--nv" if job.gpus else "--no-nv"]
+        command = ["apptainer", "--nocolor", "exec", "--containall", f"--workdir={scratch}", "--no-mount=hostfs,cwd"]
+        command += ["--no-eval", f"--bind={os.devnull}:{ENV_SCRIPT}", f"--bind=.:/{JOB_FOLDER}", f"--pwd=/{JOB_FOLDER}"]
+        command += ["--nv" if job.gpus else "--no-nv"]
         command += ["--net", "--network=none"] if self._without_network else []
-        command += ["--unsquash"] if self._unsquash else []
-        # Even a clean environment takes over the proxies.
-        env = {name: value for name, value in _environment(scratch).items() if not name.lower().endswith("_proxy")}
-        # --nv brings in every GPU, so CUDA has to hide the others.
-        gpus = ",".join(gpu.uuid for gpu in job.gpus)
-        env |= {"APPTAINERENV_CUDA_VISIBLE_DEVICES": gpus, "NVIDIA_VISIBLE_DEVICES": gpus or "void"}
-        return processes.run([*command, sif, "python3", *job.arguments], task.log, env, job.folder)
+        return command + (["--unsquash"] if self._unsquash else [])
 
     def remove(self, handle: str) -> bool:
         return self._sifs.remove(handle)
@@ -172,6 +173,14 @@ class Apptainer(Converter):
 def _environment(scratch: Path) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not OWN_VARIABLES.match(name)}
     return kept | {"APPTAINER_TMPDIR": str(scratch), "TMPDIR": str(scratch)}
+
+
+def _handed_in(image: LocalImage, job: Job) -> dict[str, str]:
+    """The image's variables, and the job's GPUs: --nv brings in all of them, so CUDA has to hide the others."""
+    gpus = ",".join(gpu.uuid for gpu in job.gpus)
+    variables = {name: value for name, value in image.env.items() if re.fullmatch(r"(?!HOME$)[A-Za-z_]\w*", name, re.A)}
+    prefixed = {f"APPTAINERENV_{name}": value for name, value in (variables | {"CUDA_VISIBLE_DEVICES": gpus}).items()}
+    return prefixed | {"NVIDIA_VISIBLE_DEVICES": gpus or "void"}
 
 
 RUNTIME = Apptainer
