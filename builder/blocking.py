@@ -1,11 +1,13 @@
 """Which probes block a cell today: their own default, changed by the matrix's `require` and `waive`."""
 
+from collections.abc import Sequence
 from datetime import date
 from functools import cache
 
 from builder.cells import Cell, Waiver
+from builder.errors import BadInput
 from builder.results import Probe, Result, now
-from probes.selection import matches
+from probes.selection import matches, nearest
 
 
 def today() -> date:
@@ -59,3 +61,20 @@ def describe(waiver: Waiver) -> str:
     if not waiver.holds_on(today()):
         return f"The waiver of {waiver.probe} expired on {waiver.until}: {reason}."
     return f"{waiver.probe} is waived{f' until {waiver.until}' if waiver.until else ''}: {reason}."
+
+
+def can_match(glob: str, cell: Cell | None) -> bool:
+    """Whether the cell may have such a probe. The ids in a user's file are known only when it runs."""
+    in_a_file = cell and any(one.file for one in cell.probes) and glob.startswith(("user", "*"))
+    return bool(in_a_file) or any(matches(glob, name) for name in known_ids(cell))
+
+
+def known_ids(cell: Cell | None) -> list[str]:
+    own = [f"user/{one.name}" for one in cell.probes if one.name] if cell else []
+    return [*built_in(), *own, *(f"extensions/import[{one.name}]" for one in (cell.extensions if cell else ()))]
+
+
+def check_selection(option: str, glob: str, cells: Sequence[Cell | None]) -> None:
+    if not any(can_match(glob, cell) for cell in cells):
+        hint = nearest(glob, {name for cell in cells for name in known_ids(cell)})
+        raise BadInput(f"{option} {glob!r} matches no probe. Did you mean {hint!r}?")

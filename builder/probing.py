@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from builder import leftovers, own_probes, versions
-from builder.blocking import judged
+from builder.blocking import can_match, judged
 from builder.cells import Cell
 from builder.diagnosis import diagnose, outage_cause, telling_part
 from builder.errors import BadInput, Outage
@@ -93,6 +93,8 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
         "gpus": [{"name": gpu.name, "capability": gpu.capability} for gpu in gpus],
         "driver": gpus[0].driver if gpus else None,
     }
+    # A glob may be meant for another cell's own probes.
+    globs = [glob for glob in only if can_match(glob, cell)] or ["identity/import"] * bool(only)
     started = now()
     with leftovers.folder() as folder:
         (folder / "suite.pyz").write_bytes(bundle())
@@ -100,7 +102,7 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
             request["user"] = own_probes.hand_over(root, cell.probes, folder)
         (folder / "request.json").write_text(json.dumps(request))
         arguments = ["suite.pyz", "--request=request.json", "--output=out/result.json", "--format=none"]
-        job = Job(folder, arguments + [f"--only={glob}" for glob in only], gpus, cell.env if cell else {})
+        job = Job(folder, arguments + [f"--only={glob}" for glob in globs], gpus, cell.env if cell else {})
         done = runtime.execute(subject.handle, job, task)
         output = folder / "out/result.json"
         found = Result.model_validate_json(output.read_bytes()) if output.exists() else None

@@ -143,11 +143,8 @@ class Pipeline:
         cpu_only = options.target is not None and options.target.gpu is None
         for gpus in host.device_groups([] if cpu_only else host.devices(), options.target):
             store = self.session.store
-            if (
-                result := None
-                if options.force
-                else probing.earlier_run(store, self.runtime, subject, gpus, options.only)
-            ):
+            result = None if options.force else probing.earlier_run(store, self.runtime, subject, gpus, options.only)
+            if result:
                 task.note(f"unchanged since {result.started:%Y-%m-%d %H:%M} UTC; --force probes it again")
             else:
                 result = probing.probe(self.runtime, subject, gpus, options.only, task)

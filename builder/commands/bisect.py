@@ -77,8 +77,7 @@ def bisect(
 
 
 def _checked(session: "Session", probe: str, *ends: str) -> "Cell":
-    from builder.blocking import built_in
-    from probes.selection import matches, nearest
+    from builder.blocking import check_selection
 
     cell, *others = session.cells
     if others:
@@ -88,11 +87,7 @@ def _checked(session: "Session", probe: str, *ends: str) -> "Cell":
     for end in ends:
         if not re.fullmatch(r"\d{1,2}\.\d{1,3}(\.\d{1,3})?", end, re.ASCII) or versions.numbers(end) < (1, 13):
             raise BadInput(f"{end!r} is not a torch release from 1.13 on. Write it like 2.4 or 2.4.1.")
-    known = [*built_in(), *(f"user/{one.name}" for one in cell.probes if one.name)]
-    known += [f"extensions/import[{one.name}]" for one in cell.extensions]
-    in_a_file = probe.startswith("user") and any(one.file for one in cell.probes)
-    if not in_a_file and not any(matches(probe, name) for name in known):
-        raise BadInput(f"--probe {probe!r} matches no probe. Did you mean {nearest(probe, known)!r}?")
+    check_selection("--probe", probe, [cell])
     return cell
 
 

@@ -66,8 +66,11 @@ class Source:
 
 
 def probe_options(session: "Session", only: tuple[str, ...], target: str | None, force: bool) -> "ProbeOptions":
+    from builder.blocking import check_selection
     from builder.stages import ProbeOptions
 
+    for glob in only:
+        check_selection("--only", glob, session.cells or [None])
     return ProbeOptions(list(only), session.project.matrix.target(target) if target else None, force)
 
 

@@ -57,3 +57,23 @@ def test_a_gpu_that_the_engine_cannot_pass_through_is_an_outage(project, standin
     project.write("bin/nvidia-smi", "#!/bin/sh\necho 'GPU-none, Tesla T4, 535.1, 7.5'\n").chmod(0o755)
     env = {"PATH": f"{project.path}/bin:{project.env['PATH']}", "CUDA_VISIBLE_DEVICES": None}
     assert "cannot pass the GPU through" in project.run("probe", "--image", standins.NGC, env=env, code=3).stderr
+
+
+def test_the_users_probes_run_in_a_read_only_copy_and_a_waiver_expires(project, standins):
+    project.write(
+        "check.py", "import torch\nfrom probes import probe\n@probe('sum')\ndef f(run): assert torch.ones(3).sum() == 3"
+    )
+    probes = [{"name": "write", "command": "echo changed > check.py"}, {"file": "check.py"}]
+    block = {"name": "test-own", "base": "cu118", "torch": "preinstalled", "probes": probes}
+
+    def run(until, code):
+        waiver = {"probe": "user/write", "reason": "it is meant to fail", "until": until}
+        write_matrix(
+            project, block | {"waive": [waiver]}, block | {"name": "test-plain", "probes": []}, base=standins.NGC
+        )
+        own, _ = project.run("run", "--only", "user", "--format", "json", code=code).json
+        return own["id"], {one["id"]: (one["status"], one["blocking"]) for one in own["probes"][1:]}
+
+    first, statuses = run("2999-01-01", code=0)
+    assert statuses == {"user/write": ("wrong", False), "user/sum": ("pass", True)}
+    assert run("2020-01-01", code=1) == (first, statuses | {"user/write": ("wrong", True)})
