@@ -19,6 +19,7 @@ import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
@@ -28,6 +29,7 @@ from builder.files import sha256  # noqa: E402
 from builder.own_probes import suite_of  # noqa: E402
 from builder.project import Project  # noqa: E402
 from builder.results import Record, Result  # noqa: E402
+from builder.versions import toolkit  # noqa: E402
 
 CELLS, NIGHTS, PROBES = 50, 365, 250
 TIME_LIMIT, MEMORY_LIMIT, GROWTH_LIMIT = 10, 500e6, 4
@@ -70,12 +72,12 @@ def add_nights(project: Project, model: Result, nights: range) -> None:
     (project.results / "builds").mkdir(parents=True, exist_ok=True)
     failing = [model.probes[-1].model_copy(update={"status": "wrong", "blocking": True}), *model.probes[:-1]]
     for index, cell in enumerate(project.matrix.cells):
-        shared = {"cell": cell.name, "runtime": "docker", "inputs": committed_inputs(project, cell)}
-        versions = {"torch": f"{cell.torch}+{cell.cuda}", "cuda": f"{cell.cuda[2:4]}.{cell.cuda[4:]}"}
+        shared: dict[str, Any] = {"cell": cell.name, "runtime": "docker", "inputs": committed_inputs(project, cell)}
+        versions: dict[str, Any] = {"torch": f"{cell.torch}+{cell.cuda}", "cuda": toolkit(cell.cuda or "cpu")}
         # As if no two cells had the same binaries.
         versions["binaries"] = (model.environment.model_extra or {}).get("binaries", {}) | {"cell": cell.name}
-        own = {"scope": "image", "suite": suite_of(project.root, cell), "substitutes": {}, "origin": None}
-        own |= {"environment": model.environment.model_copy(update=versions), "selection": None}
+        own: dict[str, Any] = {"scope": "image", "suite": suite_of(project.root, cell), "origin": None}
+        own |= {"substitutes": {}, "environment": model.environment.model_copy(update=versions), "selection": None}
         for night in nights:
             name, started = f"{cell.name}-{night}", FIRST_NIGHT + timedelta(days=night, minutes=index)
             unique = sha256(name.encode())

@@ -8,7 +8,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import sync_playwright  # type: ignore[import-not-found, unused-ignore]
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-gpu"]
@@ -37,9 +37,11 @@ def main() -> None:
             color_scheme="dark" if options.dark else "light",
         )
         page.goto(f"{options.report.resolve().as_uri()}/{options.page}")
-        box = page.locator("#grid" if page.locator("#grid").count() else "body").bounding_box()
-        clip = {"x": 0, "y": 0, "width": options.width, "height": options.height or box["y"] + box["height"] + 24}
-        page.screenshot(path=options.output, full_page=True, clip=clip)
+        bottom = "(document.querySelector('#grid') ?? document.body).getBoundingClientRect().bottom"
+        height = options.height or page.evaluate(bottom) + 24
+        page.screenshot(
+            path=options.output, full_page=True, clip={"x": 0, "y": 0, "width": options.width, "height": height}
+        )
 
 
 if __name__ == "__main__":

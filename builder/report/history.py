@@ -19,7 +19,7 @@ class Stretch:
     first: datetime
     last: Summary
     runs: int
-    state: str  # pass, advisory, blocking or outage
+    state: str  # pass, blocking or outage; nearly every run has advisory failures
     text: str
     came: list[str]  # failures that the stretch before it did not have
     went: list[str]
@@ -51,7 +51,7 @@ def timelines(row: Row) -> list[Timeline]:
         counts = {"blocking failure": blocking, "advisory failure": len(last.failed) - blocking}
         text = ", ".join([f"{last.passed} passed", *(plural(count, noun) for noun, count in counts.items() if count)])
         text += f" (only {' '.join(last.selection)})" if last.selection else ""
-        state = "blocking" if blocking else "advisory" if last.failed else "pass"
+        state = "blocking" if blocking else "pass"
         now, earlier = ({one.id for one in run.failed} for run in (last, before or last))
         went = [] if last.selection else sorted(earlier - now)
         return Stretch(runs[0].started, last, len(runs), state, text, sorted(now - earlier), went)

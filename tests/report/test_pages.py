@@ -137,7 +137,7 @@ def test_history_folds_equal_runs_and_loads_few_of_them(lab, monkeypatch):
     monkeypatch.setattr(Store, "load", lambda store, summary: loads.append(summary) or load(store, summary))
     [timeline] = history.timelines(lab.write_report(CELL).rows[0])
     assert [(one.runs, one.state, one.came, one.went) for one in timeline.stretches] == [
-        (5, "advisory", ["linalg/lstsq-rank"], ["eigh/x"]),
+        (5, "pass", ["linalg/lstsq-rank"], ["eigh/x"]),
         (1, "outage", [], []),
         (10, "blocking", ["eigh/x"], []),
         (20, "pass", [], []),
