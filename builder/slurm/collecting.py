@@ -20,6 +20,7 @@ def collect(session: Session, named: bool, target: str | None) -> list[Result]:
     chosen = [one for one in waiting if target in (None, one.target) and (one.blank.cell in cells or not named)]
     if not chosen:
         say(f"No job of {project.file} is waiting to be collected.")
+        tickets.tidy(session.board.task("slurm"))
         return []
     cluster, gatherer = controller.cluster_name(), Gatherer(session, tickets)
     # Another cluster that shares this cache would take the job for one that it has forgotten.
@@ -28,5 +29,5 @@ def collect(session: Session, named: bool, target: str | None) -> list[Result]:
             say(f"{ticket.label}: {ticket} belongs to the cluster {ticket.cluster}. Collect it there.")
     if left := gatherer.gather([ticket for ticket in chosen if ticket.cluster == cluster]):
         say(f"{len(left)} {'job has' if len(left) == 1 else 'jobs have'} not ended. Run `probe --collect` again later.")
-    tickets.tidy(gatherer.task("slurm"))
+    tickets.tidy(session.board.task("slurm"))
     return gatherer.results

@@ -46,7 +46,8 @@ class Gatherer:
                 left.append(ticket)
                 if counted and status and self._shown.get(ticket.name) != str(status):
                     self._shown[ticket.name] = str(status)
-                    self.task(ticket.label).note(f"{ticket} is {status}")
+                    lag = ", but its report does not show here yet" if status.has_ended else ""
+                    self.task(ticket.label).note(f"{ticket} is {status}{lag}")
         return left
 
     def wait(self, tickets: Sequence[Ticket]) -> None:

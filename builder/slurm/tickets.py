@@ -98,6 +98,8 @@ class Tickets:
 
     def tidy(self, task: Task) -> None:
         """Logs stay for a while. Images go as soon as no job needs them."""
+        if not self.folder.exists():
+            return
         with self.exclusive(task):
             needed = {ticket.archive for ticket in self.open()}
             for path in self.archives.glob("*"):

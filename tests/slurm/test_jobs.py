@@ -111,7 +111,11 @@ def test_detach_and_collect(lab, cluster):
     cluster.forget()
     (second,) = lab.collect().json
     assert (second["outcome"], gpus_of(second), len(lab.results())) == ("probed", [V100], 2)
+    (folder,) = lab.project.cache.glob("slurm/*")
+    (folder / "images").mkdir()
+    (folder / "images/of-a-cancelled-job.tar").touch()
     assert "No job" in lab.collect().stderr
+    assert not any((folder / "images").iterdir())
 
 
 def test_a_waiting_run_and_a_collector_share_one_result(lab, cluster):

@@ -1,6 +1,7 @@
 """Whatever the cluster does to a job is an outage, and no verdict."""
 
 import json
+import os
 import shutil
 import time
 
@@ -116,6 +117,20 @@ def test_a_cache_that_the_node_does_not_see(lab, cluster, hidden, words):
     until(lambda: not cluster.active(), "the job")
     shutil.move(away, folder)
     assert_outage(lab, lab.collect(code=3).json, words)
+
+
+def test_a_report_is_awaited_for_a_while_and_only_on_its_own_cluster(lab, cluster):
+    lab.build().site(setup="exit 0")
+    lab.probe("--target", "cpu", "--detach")
+    until(lambda: not cluster.active(), "the job")
+    assert "does not show here yet" in lab.collect().stderr
+    (ticket,) = lab.project.cache.glob("slurm/*/*/ticket.json")
+    os.utime(ticket.with_name("missed"), (time.time() - 100,) * 2)
+    text = ticket.read_text()
+    ticket.write_text(json.dumps(json.loads(text) | {"cluster": "other"}))
+    assert "belongs to the cluster other" in lab.collect().stderr
+    ticket.write_text(text)
+    assert_outage(lab, lab.collect(code=3).json, "ended with no result")
 
 
 def test_waiting_outlasts_a_restart_of_the_controller(lab, cluster):

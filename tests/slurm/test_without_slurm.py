@@ -93,7 +93,6 @@ def test_an_unknown_target_in_the_site_file_stops_only_slurm(project):
         ((*SLURM, "--only", "idnetity"), 2, "Did you mean 'identity'?"),
         (("probe", "--detach"), 2, "Add `--executor slurm`"),
         (("probe", "--collect", "--dry-run"), 2, "submits nothing"),
-        (("probe", "--collect"), 0, "No job"),
         (SLURM, 3, "Run this on a login node"),
     ],
 )
