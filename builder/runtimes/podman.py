@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,44 +13,17 @@ from builder.build_options import build_options, check_local_base, tag
 from builder.cells import Cell
 from builder.containers import JOB_FOLDER
 from builder.diagnosis import diagnose, persist
-from builder.errors import BuildFailed, Outage
+from builder.errors import Outage
 from builder.lock.model import Lock
+from builder.podman_command import call, failed_build, failed_start, in_full, output_of
 from builder.progress import Task
 from builder.project import Project
-from builder.references import Reference
-from builder.registry import is_loopback
 from builder.runtimes import OWNER_LABEL, Built, Engine, Job, LocalImage
 
 OLDEST = (4, 7)  # for --layer-label
 STEP_LABEL = "torchmatrix.step"
 LOCAL = "localhost/"  # Podman's prefix for a name without a registry
 CANNOT_START = (125, 126, 127)
-
-
-def _call(*arguments: str, content: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    """For short commands, whose output must not be mixed with warnings."""
-    try:
-        return subprocess.run(["podman", *arguments], input=content, capture_output=True, timeout=600, check=False)
-    except subprocess.TimeoutExpired as error:
-        raise Outage(f"`podman {arguments[0]}` hangs. Check Podman and run again.") from error
-
-
-def _output(*arguments: str, content: bytes = b"") -> bytes:
-    done = _call(*arguments, content=content)
-    if done.returncode:
-        raise Outage(f"Podman failed ({_error(done.stderr.decode(errors='replace'))}). Check it with `podman info`.")
-    return done.stdout
-
-
-def _error(output: str) -> str:
-    return " ".join(output.rpartition("Error: ")[2].split())[:400]
-
-
-def _in_full(image: str) -> list[str]:
-    """Options and a name that mean to Podman what `image` means to Docker, whatever registries.conf searches."""
-    reference = Reference.parse(image)
-    name = f"{reference.name}@{reference.digest}" if reference.digest else reference.name + reference.suffix
-    return [*(["--tls-verify=false"] if is_loopback(reference.registry) else []), name]
 
 
 class Podman(Engine):
@@ -62,7 +34,7 @@ class Podman(Engine):
         super().__init__(project)
         if not shutil.which("podman"):
             raise Outage("Podman is not installed.")
-        info = json.loads(_output("info", "--format=json"))
+        info = json.loads(output_of("info", "--format=json"))
         version = info["version"]["Version"]
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
             raise Outage(f"Podman {version} is too old; {OLDEST[0]}.{OLDEST[1]} or later is needed.")
@@ -73,8 +45,8 @@ class Podman(Engine):
 
     def _attributes(self, image: str) -> dict[str, Any] | None:
         is_id = re.fullmatch(r"(sha256:)?[0-9a-f]{12,64}", image)
-        for name in [image] if is_id else [_in_full(image)[-1], LOCAL + image]:
-            done = _call("image", "inspect", name)
+        for name in [image] if is_id else [in_full(image)[-1], LOCAL + image]:
+            done = call("image", "inspect", name)
             if not done.returncode:
                 return dict(json.loads(done.stdout)[0])
         return None
@@ -103,7 +75,7 @@ class Podman(Engine):
         if found := self.inspect(image):
             return found
         task.begin(f"pulling {image}")
-        done = persist(["podman", "pull", *([f"--platform={platform}"] if platform else []), *_in_full(image)], task)
+        done = persist(["podman", "pull", *([f"--platform={platform}"] if platform else []), *in_full(image)], task)
         if found := self.inspect(image):
             return found
         raise diagnose(done.output, Outage(f"{image} cannot be pulled. Check its name."))
@@ -111,7 +83,7 @@ class Podman(Engine):
     def push(self, handle: str, reference: str, task: Task) -> None:
         # A change of format, which another compression would force, rewrites the config and so its digest.
         form = "oci" if "oci" in (self._attributes(handle) or {}).get("ManifestType", "") else "v2s2"
-        *options, name = _in_full(reference)
+        *options, name = in_full(reference)
         options += [f"--format={form}", "--compression-format=gzip"]
         done = persist(["podman", "push", *options, handle, f"docker://{name}"], task)
         if done.code:
@@ -132,7 +104,7 @@ class Podman(Engine):
             command += [option for option in options if "=docker-image://" not in option]
             done = persist([*command, f"--iidfile={scratch / 'id'}", context], task)
             if done.code:
-                raise diagnose(_failed_step(done.output), _build_failure(done.output))
+                raise failed_build(done.output)
             found = self.inspect((scratch / "id").read_text().strip())
         if found is None:
             raise Outage("The image vanished right after its build. Run again.")
@@ -145,7 +117,7 @@ class Podman(Engine):
             yield f"--build-context={pin.reference}=container-image://{self.fetch(image, cell.platform, task).id}"
 
     def reuse(self, cell: Cell, handle: str) -> bool:
-        return not _call("tag", handle, LOCAL + tag(cell)).returncode
+        return not call("tag", handle, LOCAL + tag(cell)).returncode
 
     def remove(self, handle: str) -> bool:
         found = self._attributes(handle)
@@ -153,7 +125,7 @@ class Podman(Engine):
             return True
         if any(not name.startswith(f"{LOCAL}torchmatrix:") for name in found["RepoTags"] or []):
             return False
-        _call("rmi", "--no-prune", handle)  # without it, an untagged base would go too
+        call("rmi", "--no-prune", handle)  # without it, an untagged base would go too
         return self._attributes(handle) is None
 
     def tidy(self, task: Task) -> None:
@@ -161,29 +133,29 @@ class Podman(Engine):
         # Finished images inherit the label, as do users' own on top of them: `image prune` would take both.
         tried: set[str] = set()
         while True:
-            ends = json.loads(_output("images", "--format=json", "-f=dangling=true", f"-f=label={STEP_LABEL}"))
+            ends = json.loads(output_of("images", "--format=json", "-f=dangling=true", f"-f=label={STEP_LABEL}"))
             steps = {one["Id"] for one in ends if "torchmatrix.cell" not in one["Labels"]} - tried
             if not steps:
                 return
-            _call("rmi", "--no-prune", *steps)
+            call("rmi", "--no-prune", *steps)
             tried |= steps
 
     def storage(self) -> Path | None:
         return self._store
 
     def _remove_abandoned_containers(self) -> None:
-        for found in json.loads(_output("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format=json")):
+        for found in json.loads(output_of("ps", "--all", f"--filter=label={OWNER_LABEL}", "--format=json")):
             if leftovers.is_abandoned(found["Labels"][OWNER_LABEL]):
                 _remove_container(found["Id"])
 
     def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
         # Files are copied rather than mounted, which needs no thought for user namespaces, SELinux or a remote host.
         with self._container(handle, job) as container:
-            _output("cp", "--archive=false", "-", f"{container}:/", content=containers.pack(job.folder))
+            output_of("cp", "--archive=false", "-", f"{container}:/", content=containers.pack(job.folder))
             done = processes.run(["podman", "start", "--attach", container], task.log)
             if done.code in CANNOT_START and (reason := re.search(r"^Error: .*", done.output, re.MULTILINE)):
-                return _failed_start(reason[0], job)
-            containers.unpack(_output("cp", f"{container}:/{JOB_FOLDER}/out", "-"), job.folder / "out")
+                return failed_start(reason[0], job)
+            containers.unpack(output_of("cp", f"{container}:/{JOB_FOLDER}/out", "-"), job.folder / "out")
         return done
 
     @contextlib.contextmanager
@@ -195,7 +167,7 @@ class Podman(Engine):
         options += ["--env=NVIDIA_VISIBLE_DEVICES=void", *(f"--device=nvidia.com/gpu={gpu.uuid}" for gpu in job.gpus)]
         options += ["--security-opt=label=disable", "--ulimit=memlock=-1:-1"] if job.gpus else []
         found = self.inspect(image)
-        container = _output("create", *options, found.id if found else image, *job.arguments).decode().strip()
+        container = output_of("create", *options, found.id if found else image, *job.arguments).decode().strip()
         try:
             with processes.stoppable(lambda: _remove_container(container)):
                 yield container
@@ -204,34 +176,7 @@ class Podman(Engine):
 
 
 def _remove_container(container: str) -> None:
-    _call("rm", "--force", "--time=0", "--volumes", container)
-
-
-def _failed_start(error: str, job: Job) -> processes.Finished:
-    if re.search(r"executable file .*not found", error):
-        return containers.NO_PYTHON
-    if job.gpus:
-        raise Outage(
-            f"Podman cannot pass the GPU through ({_error(error)}). Check that `nvidia-ctk cdi list` has its UUID; "
-            "`nvidia-ctk cdi generate --device-name-strategy=uuid` writes the specification."
-        )
-    raise Outage(f"Podman cannot start the container ({_error(error)}). Check it with `podman info`.")
-
-
-def _failed_step(output: str) -> str:
-    """The last step's own lines, in the form that BuildKit gives them, without the command that Podman repeats."""
-    lines = re.split(r"^(?:\[\d+/\d+\] )?STEP \d+/\d+: .*\n", output, flags=re.MULTILINE)[-1]
-    lines = re.sub(r'^Error: building at STEP ".*": ', "", lines, flags=re.MULTILINE)
-    lines = re.sub(r"while running runtime: exit status", "exit code:", lines)
-    return f"------\n > step\n{lines}\n------"
-
-
-def _build_failure(output: str) -> BuildFailed | Outage:
-    """Only a step that ran and failed is the cell's fault."""
-    ran = re.search(r"^Error: building at STEP .*while running runtime: exit status", output, re.MULTILINE)
-    if ran and not re.search(r"error running container|(runc|crun) create failed", output):
-        return BuildFailed("The image does not build. Mend the step that failed:")
-    return Outage("Podman cannot build here. Check it with `podman info`; `network: host` in the site file may help.")
+    call("rm", "--force", "--time=0", "--volumes", container)
 
 
 RUNTIME = Podman

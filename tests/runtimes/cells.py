@@ -59,7 +59,8 @@ with leftovers.folder() as folder:
 
 def write(project, block, base, index, **site):
     write_matrix(project, block, base={"image": base, "python": "3.8"})
-    write_site(project, torch_index=index, network="host", **site)
+    usual = {key: value for key, value in standins.site().items() if key in ("network", "ca-bundle")}
+    write_site(project, torch_index=index, **usual | site)
 
 
 def build(project, runtime, *arguments, **options):
