@@ -28,10 +28,10 @@ def _named_by(glob: str) -> dict[str, bool]:
 
 
 def any_blocks(cell: Cell | None, glob: str) -> bool:
-    return any(_blocks(cell, name, usual) if cell else usual for name, usual in _named_by(glob).items())
+    return any(blocks_today(cell, name, usual) if cell else usual for name, usual in _named_by(glob).items())
 
 
-def _blocks(cell: Cell, probe_id: str, usual: bool) -> bool:
+def blocks_today(cell: Cell, probe_id: str, usual: bool) -> bool:
     return (usual or is_required(cell, probe_id)) and waiver_for(cell, probe_id) is None
 
 
@@ -52,7 +52,7 @@ def judged(result: Result, cell: Cell | None) -> Result:
 
 def _judged(probe: Probe, cell: Cell) -> Probe:
     usual = probe.blocking if probe.by_default is None else probe.by_default
-    blocking = _blocks(cell, probe.id, usual)
+    blocking = blocks_today(cell, probe.id, usual)
     return probe.model_copy(update={"blocking": blocking, "by_default": None if blocking == usual else usual})
 
 

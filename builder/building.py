@@ -134,6 +134,9 @@ def build_cell(cell: Cell, runtime: Runtime, store: Store, budget: disk.Budget, 
     lock = lock_cell(project, cell, runtime.needs, lambda: engine, task)
     current = identity(project, cell)
     if record := find_build(store.records(), runtime, cell, current):
+        failures = (one for one in store.summaries() if one.cell == cell.name and one.outcome.endswith("failed"))
+        if any(one.started > record.built for one in failures):  # a newer record shows that they have passed
+            store.add_record(record := record.model_copy(update={"built": now()}))
         task.note("already built")
         return record
     budget.claim(lock)

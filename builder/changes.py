@@ -7,10 +7,10 @@ from typing import Literal
 
 from builder.blocking import judged
 from builder.cells import Cell
+from builder.evidence import distinct
 from builder.reasons import failure
 from builder.results import Probe, Result
 from builder.store import Store, Summary
-from builder.versions import numbers
 
 # An error has grown when it is this many times what it was, and no longer negligible beside its tolerance.
 GROWTH, NEGLIGIBLE = 4, 0.01
@@ -85,23 +85,31 @@ def _compare(
     if was_broken:
         events.append(Event("fix", "It resolves and builds again."))
     differences: list[Difference] = []
-    for device, runs in _by_device([one for one in new if one.outcome == "probed"]).items():
-        before, after = load(_latest(_by_device(worked).get(device, []))), load(_latest(runs))
-        found = list(_probe_events(_probes(before, device), _probes(after, device), device))
+    for machine, runs in sorted(_by_machine([one for one in new if one.outcome == "probed"]).items()):
+        before = load(_latest(_nearest(machine, _by_machine(worked))))
+        after = load(distinct([one for one in runs if one.image == runs[-1].image]))
+        # Every machine runs the CPU's probes, and what several of them find there is said once.
+        on_cpu = _probe_events(_probes(before, "cpu"), _probes(after, "cpu"), "cpu")
+        found = [one for one in on_cpu if one not in events]
+        found += _probe_events(_probes(before, "cuda"), _probes(after, "cuda"), "{}, driver {}".format(*machine))
         if found and before and after:
-            pair = [before[-1], after[-1]]
-            differences += [one for one in _differences(pair, device != "cpu") if one not in differences]
+            differences += [one for one in _differences([before[-1], after[-1]]) if one not in differences]
         events += found
     return events, differences or (_differences(load(old[-1:] + new[-1:])) if was_broken else [])
 
 
-def _by_device(summaries: list[Summary]) -> dict[str, list[Summary]]:
-    """A GPU machine's CPU is another processor, so its runs speak for the CPU only where no other does."""
-    grouped: dict[str, list[Summary]] = {"cpu": [one for one in summaries if not one.gpu] or summaries}
+def _by_machine(summaries: list[Summary]) -> dict[tuple[str, str], list[Summary]]:
+    """By GPU and driver branch, which are empty for a machine without one."""
+    grouped = defaultdict(list)
     for one in summaries:
-        if one.gpu:
-            grouped.setdefault(f"{one.gpu}, driver {(*numbers(one.driver or ''), 'unknown')[0]}", []).append(one)
+        grouped[one.gpu or "", (one.driver or "").partition(".")[0]].append(one)
     return grouped
+
+
+def _nearest(machine: tuple[str, str], earlier: dict[tuple[str, str], list[Summary]]) -> list[Summary]:
+    """The same kind of machine, or else the same GPU under the driver that it last had."""
+    alike = (runs for (gpu, _), runs in earlier.items() if gpu == machine[0])
+    return earlier.get(machine) or max(alike, key=lambda runs: runs[-1].started, default=[])
 
 
 def _latest(summaries: list[Summary]) -> list[Summary]:
@@ -111,9 +119,11 @@ def _latest(summaries: list[Summary]) -> list[Summary]:
 
 
 def _probes(results: list[Result], device: str) -> dict[str, Probe]:
-    wanted = "cpu" if device == "cpu" else "cuda"
-    ran = (probe for result in results for probe in result.probes if probe.status != "skipped")
-    return {probe.id: probe for probe in ran if probe.device == wanted}
+    """The last of each, unless an earlier one was wrong or crashed, which no retry undoes."""
+    ran = [
+        probe for result in results for probe in result.probes if probe.status != "skipped" and probe.device == device
+    ]
+    return {probe.id: probe for probe in ran} | {probe.id: probe for probe in ran if probe.status in ("wrong", "crash")}
 
 
 def _probe_events(before: dict[str, Probe], after: dict[str, Probe], device: str) -> Iterator[Event]:
@@ -124,7 +134,8 @@ def _probe_events(before: dict[str, Probe], after: dict[str, Probe], device: str
         earlier = before.get(probe.id)
         if probe.failed and not (earlier and earlier.failed) and (before or probe.blocking):
             reason, kind = failure(probe), "" if probe.blocking else ", advisory"
-            is_regression = probe.blocking and earlier is not None
+            # A user's file that stops loading fails under an id of its own.
+            is_regression = probe.blocking and (earlier is not None or (bool(before) and probe.family == "user"))
             yield Event(
                 "regression" if is_regression else "failure", f"({device}{kind}) {reason.text}", probe.id, reason.url
             )
@@ -142,11 +153,11 @@ def _has_grown(before: Probe, after: Probe) -> bool:
     return after.error / after.tolerance >= max(GROWTH * before.error / before.tolerance, NEGLIGIBLE)
 
 
-def _differences(pair: list[Result], with_driver: bool = False) -> list[Difference]:
+def _differences(pair: list[Result]) -> list[Difference]:
     if len(pair) < 2:
         return []
     before, after = (result.environment for result in pair)
-    names = ("base", "python", "driver" if with_driver else "cpu")
+    names = ("base", "python", "driver", "cpu")
     found = [Difference(name, getattr(before, name), getattr(after, name)) for name in names]
     found = [one for one in found if one.before and one.after]
     # A failed build lists only what was locked, so a package's absence from it means nothing.

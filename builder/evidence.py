@@ -101,8 +101,13 @@ def gather(project: Project, cells: list[Cell], store: Store) -> dict[str, Evide
         for entry in entries[cell.name]:
             runs = sorted(history[cell.name] + history[None], key=lambda one: one.started)
             own = [one for one in runs if one.image == entry.image or (not one.image and one.digest == entry.digest)]
-            usable = [one for one in own if (one.outcome, one.scope, one.suite) == ("probed", "image", suite)]
-            yield Published(entry, loaded(store, cell, usable), suite)
+            own = [one for one in own if (one.outcome, one.scope) == ("probed", "image")]
+            rerun = {one.gpu for one in own if one.suite == suite and not one.selection}
+            # An earlier suite's failure stands until today's has run there. As a filtered run, it earns no `good`.
+            failed = [one for one in own if one.gpu not in rerun and any(each.blocking for each in one.failed)]
+            earlier = loaded(store, cell, [one for one in failed if one.suite != suite])
+            results = [one.model_copy(update={"selection": ["*"]}) for one in earlier]
+            yield Published(entry, results + loaded(store, cell, [one for one in own if one.suite == suite]), suite)
 
     def of(cell: Cell) -> Evidence:
         lock = committed_state(project, cell).current

@@ -25,6 +25,7 @@ class Pass(Stored):
     date: date
     suite: str | None = None
     result: str
+    waived: list[str] = Field(default_factory=list)  # the probes that failed, and would have blocked
 
     def meets(self, target: Target) -> bool:
         if self.gpu is None:

@@ -32,6 +32,10 @@ def outlook(stack: Stack, target: Target, inspected: list[Coverage] | None = Non
             ptx = _inspected_kernels(target.gpu, inspected, stack, found)
         else:
             ptx = _predicted_kernels(target.gpu, stack, found)
+            if stack.compiled_for and not kernels.fit(stack.compiled_for, target.gpu.capability):
+                text = f"Its extensions are compiled for other GPUs; add {_name(target.gpu)} to its targets."
+                found.unknowns.append(Reason("not-a-target", text))
+        _check_host(stack, target.gpu, target.driver, found)
         _check_driver(stack, target.gpu, target.driver, ptx, found)
     return found
 
@@ -40,6 +44,18 @@ def _check_glibc(stack: Stack, found: Outlook) -> None:
     floor = releases.glibc_floor(stack.torch, stack.flavour) if stack.torch and stack.is_release else None
     if floor and stack.glibc and numbers(stack.glibc) < numbers(floor):
         found.obstacles.append(Reason("glibc", f"{stack.title} needs glibc {floor}, and the base has {stack.glibc}."))
+
+
+def _check_host(stack: Stack, gpu: Gpu, driver: str | None, found: Outlook) -> None:
+    """These doubt the target rather than the stack, so they change no verdict."""
+    if gpu.platform not in (None, stack.platform):
+        found.notes.append(
+            Reason("platform", f"The {gpu} comes with an Arm host, which needs `platform: {gpu.platform}`.")
+        )
+    last = cuda.last_branch(gpu.capability)
+    if last and driver and numbers(driver)[0] > last:
+        text = f"Branch {last} is the last to support the {gpu}, so check the driver of {driver}."
+        found.notes.append(Reason("driver-too-new", text, cuda.source("last-branch")))
 
 
 def _name(gpu: Gpu) -> str:

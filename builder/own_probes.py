@@ -26,7 +26,8 @@ def suite_of(root: Path, cell: Cell | None) -> str:
 def _suite_with(root: Path, probes: tuple[OwnProbe, ...]) -> str:
     """A probe may run any code in the folder. Other files count only when it names them, so that a log does not."""
     named = _named(root, probes)
-    counted = {name: path for name, path in trees.listing(root, root).items() if name.endswith(CODE)} | named
+    counted = {name: path for name, path in trees.listing(root, root).items() if name.endswith(CODE) or name in named}
+    counted |= {one.file: root / one.file for one in probes if one.file}
     contents = {name: path.read_bytes() for name, path in counted.items()}
     return fingerprint([built_in_suite(), [_entry(probe) for probe in probes], trees.digest(contents)])
 
@@ -51,7 +52,5 @@ def _entry(probe: OwnProbe) -> dict[str, Any]:
 def _named(root: Path, probes: tuple[OwnProbe, ...]) -> dict[str, Path]:
     commands = (one.command if isinstance(one.command, str) else " ".join(one.command or ()) for one in probes)
     words = {word.removeprefix("./") for command in commands for word in re.findall(r"[\w./+-]+", command)}
-    listed = trees.listing(root, root)
-    return {word: listed[word] for word in words & listed.keys()} | {
-        one.file: root / one.file for one in probes if one.file
-    }
+    words |= {one.file for one in probes if one.file}
+    return {word: path for word in words if (path := trees.named_file(root, word))}

@@ -37,6 +37,7 @@ class Subject:
     record: Record | None = None
     lock: Lock | None = None  # what it must hold, where that is known
     role: str = "candidate"
+    extensions: tuple[str, ...] = ()  # what its label names, for want of a lock
 
 
 def scope_of(runtime: Runtime | None, substitutes: dict[str, str]) -> Scope:
@@ -89,12 +90,14 @@ def probe(runtime: Runtime, subject: Subject, gpus: list[Device], only: list[str
     cell, record, root = subject.cell, subject.record, runtime.project.root
     task.begin(f"probing on {gpus[0].name if gpus else 'the CPU'}")
     request: dict[str, Any] = {
-        "expect": _expectations(cell, subject.lock) if cell and subject.lock else {},
+        "expect": _expectations(cell, subject.lock) if cell and subject.lock else {"extensions": subject.extensions},
         "gpus": [{"name": gpu.name, "capability": gpu.capability} for gpu in gpus],
         "driver": gpus[0].driver if gpus else None,
     }
     # A glob may be meant for another cell's own probes.
-    globs = [glob for glob in only if can_match(glob, cell)] or ["identity/import"] * bool(only)
+    globs = [glob for glob in only if can_match(glob, cell) or (subject.extensions and glob.startswith("ext"))] or [
+        "identity/import"
+    ] * bool(only)
     started = now()
     with leftovers.folder() as folder:
         (folder / "suite.pyz").write_bytes(bundle())

@@ -24,12 +24,20 @@ class Choice:
     digest: str | None  # only a published image has one
     built: datetime | None
     command: str
+    platform: str
 
     @property
     def rank(self) -> tuple[Any, ...]:
         """By verdict and evidence; then what can be pulled, the day of the build, and the release."""
         newest = [-number for number in (*versions.numbers(self.torch or ""), 0, 0, 0)[:3]]
-        return *self.verdict.rank, self.digest is None, -self.built.toordinal() if self.built else 0, newest, self.cell
+        return (
+            *self.verdict.rank,
+            self.platform,
+            self.digest is None,
+            -self.built.toordinal() if self.built else 0,
+            newest,
+            self.cell,
+        )
 
     def data(self) -> dict[str, Any]:
         own = {name: value for name, value in vars(self).items() if name != "verdict"}
@@ -44,14 +52,27 @@ def choices(cell: Cell, evidence: Evidence, target: Target, own_faults: Sequence
         verdict = published_verdict(cell, published, target, own_faults)
         command = run_command(entry.reference, entry.base, uses_gpu)
         image = f"{entry.repository}:{entry.tag}"
-        yield Choice(cell.name, verdict, entry.torch, entry.cuda, image, entry.digest, entry.built, command)
+        yield Choice(
+            cell.name, verdict, entry.torch, entry.cuda, image, entry.digest, entry.built, command, entry.platform
+        )
     newest = next((record for record in reversed(evidence.records) if record.image), None)
     if newest is None or all(newest.image != published.entry.image for published in evidence.published):
         judge, image = Judge(cell, evidence, own_faults), f"torchmatrix:{cell.name}"
+        image = newest.digests[0] if newest and newest.digests else image
         command = run_command(image, cell.base.image, uses_gpu)
         command = command if newest else f"torchmatrix build --cell {cell.name} && {command}"
         built = newest.built if newest else None
-        yield Choice(cell.name, judge.verdict(target), judge.stack.torch, judge.stack.cuda, image, None, built, command)
+        yield Choice(
+            cell.name,
+            judge.verdict(target),
+            judge.stack.torch,
+            judge.stack.cuda,
+            image,
+            None,
+            built,
+            command,
+            cell.platform,
+        )
 
 
 def ranked(

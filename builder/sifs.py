@@ -31,7 +31,7 @@ class Sifs:
         """By its handle, or by a reference with a digest. A tag may have moved, so it finds nothing."""
         digest = Reference.parse(name).digest
         for image in self.images():
-            if name == image.id or digest in (text.partition("@")[2] for text in image.repo_digests):
+            if name == image.id or any(digest == text.partition("@")[2] for text in image.repo_digests):
                 return image
         return None
 

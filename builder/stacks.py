@@ -30,6 +30,7 @@ class Stack:
     libraries: dict[str, str] = field(default_factory=dict)
     packages: dict[str, str | None] = field(default_factory=dict)
     extensions: tuple[str, ...] = ()
+    compiled_for: tuple[str, ...] = ()  # the architectures that the extensions are asked for
 
     @property
     def flavour(self) -> str:
@@ -90,14 +91,15 @@ def of_cell(cell: Cell, lock: Lock | None) -> Stack:
     packages = dict(map(_asked, (*cell.packages, *cell.overrides, *(one.requirement for one in cell.extensions))))
     if lock and lock.wheels:
         packages |= lock.wheels.versions | {source.name: source.version for source in lock.wheels.extensions}
-    return with_packages(
-        replace(
-            stack,
-            python=cell.python or stack.python,
-            enforces_requirement=cell.env.get("NVIDIA_DISABLE_REQUIRE", "") in ("", "0", "false"),
-            extensions=tuple(extension.name for extension in cell.extensions),
-        ),
-        packages,
+    return with_packages(replace(with_choices(stack, cell), python=cell.python or stack.python), packages)
+
+
+def with_choices(stack: Stack, cell: Cell) -> Stack:
+    return replace(
+        stack,
+        enforces_requirement=cell.env.get("NVIDIA_DISABLE_REQUIRE", "") in ("", "0", "false"),
+        extensions=tuple(extension.name for extension in cell.extensions),
+        compiled_for=tuple(f"sm_{one.replace('.', '')}" for one in cell.capabilities) if cell.extensions else (),
     )
 
 

@@ -127,8 +127,8 @@ class Pipeline:
                     raise
 
         cells = [cell for cell in self.session.cells if references.get(cell.name) and not engine.why_not(cell)]
-        if not cells:
-            say(f"No cell has a {'published' if role == 'published' else 'staged'} image that can run here.")
+        if others := [cell.name for cell in self.session.cells if cell not in cells]:
+            say(f"No {'published' if role == 'published' else 'staged'} image can run here for: {', '.join(others)}")
         self.session.each(cells, work)
 
     def engine(self, purpose: str) -> Engine:

@@ -17,19 +17,23 @@ def subject_of(session: Session, engine: ImageRuntime, reference: str, task: Tas
         raise Outage(f"{reference} is for {found.platform}. Probe it on a machine of that platform.")
     parsed = Reference.parse(reference)
     digest = parsed.digest or found.digest_in(parsed)
-    cells = {cell.name: cell for cell in session.cells}
+    cells = {cell.name: cell for cell in project.matrix.cells}
+    extensions = tuple(found.labels.get("torchmatrix.extensions", "").split())
     records = [record for record in session.store.records() if record.cell in cells]
     record = next((one for one in reversed(records) if one.covers(found.image, digest or found.id)), None)
     if record is None:
         say(f"{reference} has no build record here, so its result counts for no cell until it is merged with one.")
-        # A label proves nothing. It only picks the user's probes, without which the result could never count.
-        return Subject(found.id, found.image, digest, cells.get(found.labels.get("torchmatrix.cell", "")))
+        # A label proves nothing. It only adds the cell's own probes, without which the result could never count.
+        named = cells.get(found.labels.get("torchmatrix.cell", ""))
+        return Subject(found.id, found.image, digest, named, extensions=extensions)
     cell = cells[record.cell]
     current = identity(project, cell)
     superseded = next(one for one in reversed(records) if one.cell == cell.name).image != record.image
     published = superseded and any(entry.image == record.image for entry in known_good.read(project.root).images)
     lock = current.lock if current.inputs == record.inputs else None
-    return Subject(found.id, record.image, digest, cell, record, lock, "published" if published else "candidate")
+    return Subject(
+        found.id, record.image, digest, cell, record, lock, "published" if published else "candidate", extensions
+    )
 
 
 def staged(session: Session) -> dict[str, list[str]]:

@@ -27,8 +27,10 @@ def listing(root: Path, folder: Path) -> dict[str, Path]:
     from pathspec import GitIgnoreSpec
 
     rules = [(root, GitIgnoreSpec.from_lines([*LITTER, *(f"/{name}" for name in OUTPUTS)]))]
-    for parent in reversed(folder.parents):
-        rules += _ignore_rules(parent) if parent.is_relative_to(root) else []
+    top = next((one for one in (root, *root.parents) if (one / ".git").exists()), root)
+    for home, spec in (rule for one in folder.parents if one.is_relative_to(top) for rule in _ignore_rules(one)):
+        if not spec.match_file(f"{folder.relative_to(home).as_posix()}/"):  # else nothing would be left
+            rules.append((home, spec))
     found, size = {}, 0
     for path in _walk(root, folder, rules):
         found[path.relative_to(folder).as_posix()] = path
@@ -72,8 +74,24 @@ def _walk(root: Path, folder: Path, rules: list[tuple[Path, "GitIgnoreSpec"]]) -
             continue
         if path.is_file() and path.resolve().is_relative_to(root) and not _is_site_file(path):
             yield path
-        elif path.is_dir() and not path.is_symlink() and not _is_environment_or_cache(path):
+        elif path.is_dir() and _leads_onward(root, path) and not _is_environment_or_cache(path):
             yield from _walk(root, path, rules)
+
+
+def _leads_onward(root: Path, folder: Path) -> bool:
+    """A link may lead out of the project, or back to where the walk came from."""
+    real = folder.resolve()
+    behind = (parent.resolve() for parent in folder.parents if parent.is_relative_to(root))
+    return not folder.is_symlink() or (
+        real.is_relative_to(root) and not any(one.is_relative_to(real) for one in behind)
+    )
+
+
+def named_file(root: Path, name: str) -> Path | None:
+    """A file that is asked for by name, whatever .gitignore says."""
+    path = root / name
+    inside = ".." not in name.split("/") and not name.startswith("/") and os.path.isfile(path)
+    return path if inside and path.resolve().is_relative_to(root) and not _is_site_file(path) else None
 
 
 def _is_environment_or_cache(folder: Path) -> bool:

@@ -1,11 +1,11 @@
 """One verdict for each cell and target: measured where it ran, and otherwise inspected or predicted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
 from builder import stacks, versions
-from builder.blocking import any_blocks
+from builder.blocking import any_blocks, blocks_today, describe, waiver_for
 from builder.cells import CPU, Cell, Target
 from builder.evidence import Evidence, Published
 from builder.facts.faults import Fault, shipped
@@ -16,11 +16,10 @@ from builder.obstacles import outlook
 from builder.reasons import SCOPES, Reason, Verdict, failure
 from builder.results import Probe, Result, Scope
 from builder.stacks import Stack
-from probes import selection
+from probes.selection import matches
 
 ANY_CAPABILITY = "8.0"
-# Every cell asks about the same few globs and ids, and several judges about the same binaries.
-matches = cache(selection.matches)
+# Several judges ask about the same binaries.
 _coverages: dict[tuple[str, str], list[Coverage] | None] = {}
 
 
@@ -29,6 +28,12 @@ def _coverage_of(result: Result, capability: str) -> list[Coverage] | None:
     if key not in _coverages:
         _coverages[key] = coverage(result, capability)
     return _coverages[key]
+
+
+def _waivers(cell: Cell | None, failed: Iterable[str]) -> list[Reason]:
+    """A `good` that rests on a waiver says so."""
+    used = (waiver_for(cell, probe_id) for probe_id in failed) if cell and cell.waivers else ()
+    return list(dict.fromkeys(Reason("waived", describe(waiver)) for waiver in used if waiver))
 
 
 class Judge:
@@ -47,7 +52,8 @@ class Judge:
             stack = stacks.of_cell(cell, evidence.lock)
         self.stack = stacks.as_found(stack, self._seen) if self._seen else stack
         # The site asks about hundreds of targets, so what they share is worked out once.
-        self._broken = {scope: broken(results) for scope, results in self._results.items()}
+        strongest = next((scope for scope in SCOPES if self._results[scope]), None)
+        self._broken = {scope: broken(one) if scope == strongest else None for scope, one in self._results.items()}
         self._flaws = [probe for probe in self._environment_probes() if probe.failed]
         # A user's fault replaces the shipped one of its id.
         faults, anywhere = {fault.id: fault for fault in (*shipped(), *own_faults)}.values(), self.stack.on(CPU)
@@ -61,8 +67,11 @@ class Judge:
         expected = self._expected(target)
         for scope, results in self._runs_on(target.gpu).items():
             if found := self._broken[scope] or (measured(results, target) if results else None):
-                notes = [reason for reason, _ in self._unsettled_faults(target)] if found.verdict == "good" else []
-                return replace(found, reasons=found.reasons + notes)
+                if found.verdict != "good":
+                    return found
+                ran = (one for result in results if ran_on(result, target) for one in probes_on(result, target))
+                waived = _waivers(self._cell, (one.id for one in ran if one.failed and one.by_default))
+                return replace(found, reasons=waived + [reason for reason, _ in self._unsettled_faults(target)])
             if (expected.verdict, expected.evidence, expected.scope) == ("bad", "inspected", scope):
                 break
         return expected
@@ -143,12 +152,14 @@ class PublishedJudge:
     """Judges by the published image's own versions and results, whatever the cell has become since."""
 
     def __init__(self, cell: Cell, published: Published, own_faults: Sequence[Fault] = ()) -> None:
-        self._published, entry = published, published.entry
+        self._cell, self._published, entry = cell, published, published.entry
         stack = stacks.of_base(entry.base or "")
         if entry.torch and not cell.preinstalled:
             flavour = versions.flavour(entry.cuda or "cpu") or "cpu"
             stack = stacks.of_release(entry.torch.partition("+")[0], flavour, entry.base, entry.platform)
-        stack = stacks.with_packages(replace(stack, python=entry.python), dict(entry.packages))
+        stack = stacks.with_packages(
+            replace(stacks.with_choices(stack, cell), python=entry.python), dict(entry.packages)
+        )
         self._judge = Judge(cell, Evidence(published.results, [], []), own_faults, stack)
 
     def verdict(self, target: Target) -> Verdict:
@@ -158,8 +169,11 @@ class PublishedJudge:
         passed = [one for one in alike if one.meets(target)]
         if verdict.evidence == "measured" or not passed:
             return verdict
+        if lapsed := [name for name in passed[-1].waived if blocks_today(self._cell, name, usual=True)]:
+            reasons = [Reason(name, f"{name} failed there, and is no longer waived.") for name in lapsed]
+            return Verdict("bad", "measured", reasons=reasons)
         if any(one.suite == self._published.suite for one in passed):
-            return Verdict("good", "measured")
+            return Verdict("good", "measured", reasons=_waivers(self._cell, passed[-1].waived))
         text = f"It passed an earlier suite on {target.hardware} on {passed[-1].date}."
         return replace(verdict, reasons=[*verdict.reasons, Reason("earlier-suite", text)])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import re
 from dataclasses import dataclass
 from typing import Iterable
@@ -26,12 +27,13 @@ class Selection:
         return [*self.globs, *(["--blocking"] if self.blocking_only else [])] or None
 
 
+@functools.lru_cache(maxsize=None)
 def matches(glob: str, probe_id: str) -> bool:
     """Only `*` and `?` are special, since ids hold brackets.
 
     A family's name selects the family, and a probe's name without its brackets selects all its variants.
     """
-    pattern = "".join({"*": ".*", "?": "."}.get(character) or re.escape(character) for character in glob)
+    pattern = re.escape(glob).replace(r"\*", ".*").replace(r"\?", ".")
     return glob in _groups(probe_id) or re.fullmatch(pattern, probe_id) is not None
 
 

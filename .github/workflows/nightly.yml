@@ -33,7 +33,6 @@ jobs:
       matrix: ${{ steps.plan.outputs.matrix }}
       started: ${{ steps.plan.outputs.started }}
       images: ${{ steps.plan.outputs.images }}
-      has-history: ${{ steps.plan.outputs.has-history }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -50,7 +49,6 @@ jobs:
             echo "matrix=$matrix"
             echo "started=$(date --utc +%FT%TZ)"
             echo "images=ghcr.io/${GITHUB_REPOSITORY,,}"
-            echo "has-history=${history:+yes}"
           } >> "$GITHUB_OUTPUT"
           if [ -n "$history" ]; then
             git fetch --depth 1 origin "$HISTORY"
@@ -100,22 +98,27 @@ jobs:
           merge-multiple: true
           path: "."
       - name: Lock, build and probe
-        # A failure travels as a result, and the report decides what it means.
+        # A cell's own failure travels as a result, and the report decides what it means. An outage fails this job.
         run: |
           mkdir -p "$RUNNER_TEMP/night"
+          trouble=0
           for cell in $CELLS; do
-            locked=0
-            torchmatrix lock --cell "$cell" --upgrade --record || locked=$?
+            code=0
+            torchmatrix lock --cell "$cell" --upgrade --record &&
+              torchmatrix build --cell "$cell" --locked --push "$IMAGES/candidates" &&
+              torchmatrix probe --cell "$cell" || code=$?
             # After an outage, last night's lock stands, and its verdicts with it.
-            if [ "$locked" != 3 ] && [ -d "images/$cell" ]; then cp -r --parents "images/$cell" "$RUNNER_TEMP/night"; fi
-            if [ "$locked" = 0 ] && torchmatrix build --cell "$cell" --locked --push "$IMAGES/candidates"; then
-              torchmatrix probe --cell "$cell" || true
+            if [ "$code" -gt 1 ]; then
+              trouble=$code
+            elif [ -d "images/$cell" ]; then
+              cp -r --parents "images/$cell" "$RUNNER_TEMP/night"
             fi
             torchmatrix prune --all || true
-            torchmatrix probe --cell "$cell" --published || true
+            torchmatrix probe --cell "$cell" --published || [ $? = 1 ] || trouble=3
             torchmatrix prune --all || true
           done
           if [ -d results ]; then cp -r results "$RUNNER_TEMP/night"; fi
+          exit "$trouble"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
@@ -157,12 +160,15 @@ jobs:
           path: "."
       - name: Probe the same digests
         run: |
-          torchmatrix probe --staged || true
-          torchmatrix probe --published || true
+          trouble=0
+          torchmatrix probe --staged || [ $? = 1 ] || trouble=3
+          torchmatrix probe --published || [ $? = 1 ] || trouble=3
           torchmatrix prune || true
           mkdir -p "$RUNNER_TEMP/night" results
           cp -r results "$RUNNER_TEMP/night"
+          exit "$trouble"
       - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
         with:
           name: night-gpu-${{ strategy.job-index }}
           path: ${{ runner.temp }}/night
@@ -185,7 +191,6 @@ jobs:
     env:
       IMAGES: ${{ needs.plan.outputs.images }}
       STARTED: ${{ needs.plan.outputs.started }}
-      HAS_HISTORY: ${{ needs.plan.outputs.has-history }}
       REQUIRE: ${{ vars.TORCHMATRIX_REQUIRE || 'cpu' }}
     steps:
       - uses: actions/checkout@v5
@@ -200,10 +205,12 @@ jobs:
           username: ${{ github.actor }}
           password: ${{ github.token }}
       - name: Restore the history
-        if: ${{ env.HAS_HISTORY }}
         run: |
-          git fetch --depth 1 origin "$HISTORY:$HISTORY"
-          git -C "$GITHUB_WORKSPACE" archive "$HISTORY" | tar --extract
+          history=$(git ls-remote --heads origin "$HISTORY")
+          if [ -n "$history" ]; then
+            git fetch --depth 1 origin "$HISTORY:$HISTORY"
+            git -C "$GITHUB_WORKSPACE" archive "$HISTORY" | tar --extract
+          fi
       - uses: actions/download-artifact@v5
         with:
           pattern: night-*
@@ -220,6 +227,7 @@ jobs:
           torchmatrix report --since "$STARTED" --fail-on regression || echo "code=$?" >> "$GITHUB_OUTPUT"
           cat report/changes.md report/table.md >> "$GITHUB_STEP_SUMMARY"
       - name: Keep the history
+        if: ${{ !cancelled() && steps.report.outcome != 'skipped' }}
         env:
           GIT_INDEX_FILE: ${{ runner.temp }}/index
         run: |
@@ -228,10 +236,11 @@ jobs:
           for path in results images known-good.json; do
             if [ -e "$path" ]; then git --work-tree=. add --force "$path"; fi
           done
-          commit=$(git commit-tree "$(git write-tree)" ${HAS_HISTORY:+-p "$HISTORY"} -m "Night of $STARTED")
+          parent=$(git rev-parse --quiet --verify "refs/heads/$HISTORY" || true)
+          commit=$(git commit-tree "$(git write-tree)" ${parent:+-p "$parent"} -m "Night of $STARTED")
           git push origin "$commit:refs/heads/$HISTORY"
       - name: Open or update the issue
-        if: ${{ !cancelled() && steps.report.outputs.code == '1' }}
+        if: ${{ !cancelled() && steps.report.outcome == 'success' && steps.report.outputs.code == '1' }}
         env:
           GH_TOKEN: ${{ github.token }}
         run: |

@@ -88,6 +88,6 @@ def report(
     else:
         click.echo(news.for_terminal(changes, table.waiver_notes))
     happened = {event.kind for change in changes for event in change.events}
-    if "outage" in fail_on and happened & {"outage", "missing"}:
+    if "outage" in fail_on and "outage" in happened:
         return Outage.exit_code
     return int("regression" in fail_on and "regression" in happened)

@@ -69,7 +69,8 @@ def probe_options(session: "Session", only: tuple[str, ...], target: str | None,
     from builder.blocking import check_selection
     from builder.stages import ProbeOptions
 
-    for glob in only:
+    # Any image may name extensions in its label.
+    for glob in (glob for glob in only if session.cells or not glob.startswith("extensions")):
         check_selection("--only", glob, session.cells or [None])
     return ProbeOptions(list(only), session.project.matrix.target(target) if target else None, force)
 

@@ -71,7 +71,7 @@ def prune(
 
 
 def _stale(session: "Session", entries: list["Entry"], only_selected: bool, everything: bool) -> list["Entry"]:
-    """This matrix's builds but the newest of each cell's current inputs, and all of a matrix that is gone."""
+    """This matrix's builds but the newest of each cell's current inputs."""
     from builder.building import committed_inputs
 
     inputs = {cell.name: committed_inputs(session.project, cell) for cell in session.cells}
@@ -79,7 +79,9 @@ def _stale(session: "Session", entries: list["Entry"], only_selected: bool, ever
     newest = {(one.cell, one.runtime, str(one.substitutes)): one for one in records}
     # Another runtime's copy of an image goes by the same digests.
     current = set() if everything else {name for one in newest.values() for name in one.names}
-    own = [one for one in entries if one.matrix == str(session.project.file) and one.handle not in current]
-    if only_selected:
-        return [one for one in own if one.cell in inputs]
-    return own + [one for one in entries if not Path(one.matrix).exists()]
+    # A folder that was moved leaves entries under its old name, which its records still claim.
+    recorded = {one.handle for one in session.store.records()}
+    orphans = [one for one in entries if not Path(one.matrix).exists() and (everything or one.handle in recorded)]
+    own = [one for one in entries if one.matrix == str(session.project.file) or one in orphans]
+    stale = [one for one in own if one.handle not in current]
+    return [one for one in stale if one.cell in inputs] if only_selected else stale

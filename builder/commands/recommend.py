@@ -25,6 +25,7 @@ RUNNERS_UP = 4
 @click.option("--gpu", metavar="NAME", help="Such as V100, 'RTX 4090', sm_86 or cpu.  [default: this machine's]")
 @click.option("--driver", metavar="VERSION", help="The driver's version, as nvidia-smi shows it.")
 @click.option("--torch", metavar="VERSION", help="Only this torch, such as 2.4.")
+@click.option("--platform", type=click.Choice(["linux/amd64", "linux/arm64"]), help="The machine's.  [default: by GPU]")
 @options.output
 def recommend(
     matrix: Path,
@@ -33,6 +34,7 @@ def recommend(
     gpu: str | None,
     driver: str | None,
     torch: str | None,
+    platform: str | None,
     form: str,
 ) -> int:
     """Name the best image for a GPU, and the command that runs it."""
@@ -46,20 +48,22 @@ def recommend(
         raise BadInput(f"--torch {torch!r} is not a version. Write it like 2.4 or 2.4.1.")
     session = Session(matrix, site, globs, needs_matrix=matrix != Path("matrix.yaml"))
     faults, target = session.project.matrix.faults, _target(session.project.matrix, gpu, driver)
-    cells = session.cells
+    platform = platform or (target.gpu.platform if target.gpu else None)
+    cells = [cell for cell in session.cells if platform in (None, cell.platform)]
     every = ranked(cells, gather(session.project, cells, session.store), target, torch, faults)
     usable = [choice for choice in every if choice.verdict.verdict != "bad"]
     fits = bool(usable) and usable[0].verdict.verdict in ("good", "likely")
-    wheels = [] if fits else suggest(target, torch, faults)
+    wheels = [] if fits else suggest(target, torch, faults, platform or "linux/amd64")
     better = [one for one in wheels if one.verdict.verdict == "likely" or (not usable and one.verdict.verdict != "bad")]
     why_not = [] if usable or better else _why_not(wheels, every, torch)
+    block = better[0].block(session.project.matrix.cells) if better else ""
     if form == "json":
-        addition = {"block": better[0].block} | better[0].verdict.data() if better else None
+        addition = {"block": block} | better[0].verdict.data() if better else None
         answer = {"schema": 1, "gpu": str(target.gpu or "cpu"), "driver": target.driver}
         answer |= {"cells": [choice.data() for choice in usable], "add": addition}
         print_json(answer | {"reasons": [vars(reason) for reason in why_not]})
     else:
-        click.echo("\n".join(map(printable, _lines(target, usable, better[0] if better else None, why_not))))
+        click.echo("\n".join(map(printable, _lines(target, usable, better[0] if better else None, block, why_not))))
     return 0 if usable else 1
 
 
@@ -98,7 +102,7 @@ def _why_not(wheels: list["Suggestion"], cells: list["Choice"], torch: str | Non
 
 
 def _lines(
-    target: "Target", usable: list["Choice"], addition: "Suggestion | None", why_not: list["Reason"]
+    target: "Target", usable: list["Choice"], addition: "Suggestion | None", block: str, why_not: list["Reason"]
 ) -> Iterator[str]:
     def explained(reasons: list["Reason"]) -> Iterator[str]:
         return (f"  {reason.text} {reason.url or ''}".rstrip() for reason in reasons)
@@ -112,16 +116,22 @@ def _lines(
         best = usable[0]
         yield f"For {target.hardware}, {heading(best)}"
         yield from explained(best.verdict.reasons)
-        yield from ("", f"Image:  {best.image}", f"Digest: {best.digest or 'none, since it is not published'}")
+        yield from (
+            "",
+            f"Image:  {best.image} ({best.platform})",
+            f"Digest: {best.digest or 'none, since it is not published'}",
+        )
         yield from ("", f"  {best.command}")
         if usable[1:]:
             yield from ("", "Next best:", *(f"  {heading(choice)}" for choice in usable[1 : 1 + RUNNERS_UP]))
     if addition:
         lead = "This has nothing against it" if usable else f"No cell fits {target.hardware}"
         yield from [""] * bool(usable)
-        yield f"{lead}. Add this to the matrix ({addition.verdict.verdict}, predicted):"
-        yield from ("", *addition.block.splitlines(), "")
+        yield f"{lead}. Merge this into the matrix ({addition.verdict.verdict}, predicted):"
+        yield from ("", *block.splitlines(), "")
         yield from explained(addition.verdict.reasons)
     if why_not:
-        yield f"No torch wheel can work on {target.hardware}:"
+        yield (
+            "Nothing can be said:" if why_not[0].id == "no-facts" else f"No torch wheel can work on {target.hardware}:"
+        )
         yield from explained(why_not)

@@ -47,6 +47,8 @@ def load_matrix(path: Path) -> Matrix:
         if exclusion := validate(document, Exclusion, entry, ("exclude", index)):
             exclusions[index] = exclusion
     cells = _cells(document, expansions, exclusions, complete=whole and len(expansions) == len(outline.matrix))
+    for expansion in expansions if document.is_clean else ():
+        expansion.check_own_globs(cells)
     if not cells and document.is_clean:
         document.complain(("matrix",), "there are no cells. Add a block under `matrix`, or exclude less.")
     document.check()

@@ -80,13 +80,13 @@ class OwnCode:
         return path.relative_to(self.root).as_posix()
 
     def required(self, place: Place, globs: list[str]) -> tuple[str, ...]:
-        return tuple(glob for index, glob in enumerate(globs) if self._check_glob((*place, index), glob))
+        return tuple(glob for index, glob in enumerate(globs) if self.check_glob((*place, index), glob))
 
     def waivers(self, place: Place, entries: list[WaiverEntry]) -> tuple[Waiver, ...]:
-        valid = (entry for index, entry in enumerate(entries) if self._check_glob((*place, index), entry.probe))
+        valid = (entry for index, entry in enumerate(entries) if self.check_glob((*place, index), entry.probe))
         return tuple(Waiver(entry.probe, entry.reason, entry.until) for entry in valid)
 
-    def _check_glob(self, place: Place, glob: str) -> bool:
+    def check_glob(self, place: Place, glob: str) -> bool:
         # The ids of users' probes and extensions are known only when they run.
         if re.match(r"(user|extensions)(\b|$)|\*", glob) or any(matches(glob, known) for known in built_in()):
             return True

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from builder.config.document import Document, Place
+from builder.config.own_code import OwnCode
 from builder.config.validation import Section, check_version, salvage, validate
 from builder.errors import BadInput
 from builder.facts import gpus
@@ -30,6 +31,9 @@ def read_faults(document: Document, entries: list[Any], own_gpus: dict[str, str]
             listed.check()
         except BadInput as error:
             document.complain(("faults", index), f"in this file of faults:\n{error}")
+    names = [fault.id for fault in found if fault]
+    for name in sorted({name for name in names if names.count(name) > 1}):
+        document.complain(("faults",), f"two faults have the id {name!r}. Rename one.")
     return tuple(filter(None, found))
 
 
@@ -37,7 +41,11 @@ def _fault(document: Document, written: Any, place: Place, own_gpus: dict[str, s
     fault = validate(document, Fault, written, place)
     if fault and not (fault.when or fault.errors):
         document.complain(place, "this fault can match nothing. Give it `when` or `errors`.")
+    for glob in fault.probe if fault else ():
+        OwnCode(document).check_glob((*place, "probe"), glob)
     for conditions in fault.when if fault else ():
+        if not conditions.model_fields_set:
+            document.complain((*place, "when"), "this condition is empty. To match everything, write {torch: '*'}.")
         for index, text in enumerate(conditions.gpu or ()):
             gpu = gpus.parse(text, own_gpus)
             if gpu is None:

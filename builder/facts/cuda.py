@@ -69,6 +69,11 @@ def gpu_branch(capability: str) -> int | None:
     return next((entry["branch"] for entry in toolkits if capability in entry.get("gpus", ())), None)
 
 
+def last_branch(capability: str) -> int | None:
+    found: int | None = facts.load("cuda")["last-branch"].get(capability)
+    return found
+
+
 def image(cuda: str, kind: str = "base") -> str | None:
     tag = _toolkit(cuda).get("tag")
     return f"nvidia/cuda:{tag[0]}-{kind}-{tag[1]}" if tag else None

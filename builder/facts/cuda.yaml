@@ -3,6 +3,10 @@ sources:
   drivers: https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html
   toolkits: https://github.com/spack/spack-packages/blob/develop/repos/spack_repo/builtin/packages/cuda/package.py
   images: https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/docker-specialized.html
+  last-branch: https://www.tomshardware.com/news/nvidia-will-kill-off-support-for-kepler-gpus-with-next-r470-driver
+
+# The last driver branch for each capability that has one.
+last-branch: {"3.5": 470, "3.7": 470}
 
 # By CUDA major: the oldest driver that runs its cubins, and the oldest GPU that it compiles for.
 majors:

@@ -105,7 +105,7 @@
   url: https://github.com/pytorch/pytorch/issues/145801
   probe: eigh/large-diagonal
   device: cpu
-  when: {torch: 2.5.1}
+  when: {torch: ">=2.5,<=2.6"}
   errors: [Parameter 8 was incorrect on entry to SSYEVD]
 
 - id: threaded-solve

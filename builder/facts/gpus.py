@@ -24,6 +24,10 @@ class Gpu:
         return "sm_" + self.capability.replace(".", "")
 
     @property
+    def platform(self) -> str | None:
+        return "linux/arm64" if self.model in facts.load("gpus")["arm"] else None
+
+    @property
     def is_geforce(self) -> bool:
         return re.match(r"GTX|Titan|RTX \d0[5-9]0", self.model or "") is not None
 
@@ -45,8 +49,10 @@ def _pattern(model: str) -> re.Pattern[str]:
 def find_model(text: str, extra: dict[str, str] | None = None) -> Gpu | None:
     """The most specific model that `text` names."""
     models = known_models() | (extra or {})
+    # Without this, these would be read as the Turing cards of the same numbers.
+    text = re.sub(r"rtx[ _-]?(\d000)[ _-]?(?:pro|blackwell)\b", r"rtx pro \1", text.lower())
     for model in sorted(models, key=len, reverse=True):
-        if match := _pattern(model).search(text.lower()):
+        if match := _pattern(model).search(text):
             variants = re.findall("ti|super|d|laptop", match[1])
             return Gpu(" ".join([model, *(word.title() for word in variants)]), models[model])
     return None

@@ -3,6 +3,9 @@ sources:
   - https://developer.nvidia.com/cuda-gpus
   - https://developer.nvidia.com/cuda-legacy-gpus
 
+# These come with their own Arm processor.
+arm: [GH200, GB200, GB300, GB10]
+
 capabilities:
   "3.5": [K20, K40]
   "3.7": [K80]
@@ -19,5 +22,5 @@ capabilities:
   "9.0": [H100, H200, H800, H20, GH200]
   "10.0": [B200, GB200]
   "10.3": [B300, GB300]
-  "12.0": [RTX 5050, RTX 5060, RTX 5070, RTX 5080, RTX 5090, RTX PRO 4000, RTX PRO 5000, RTX PRO 6000]
+  "12.0": [RTX 5050, RTX 5060, RTX 5070, RTX 5080, RTX 5090, RTX PRO 4000, RTX PRO 5000, RTX PRO 6000, RTX 6000D]
   "12.1": [GB10]

@@ -66,7 +66,7 @@ def _why(cell: Cell, evidence: Evidence, target: Target, newest_image: Verdict |
     if target.gpu:
         past = [one for one in past if one.gpu and target.is_met_by(one.gpu, target.gpu.capability, one.driver)]
     if past:
-        return f"its results are stale: the lock, the Dockerfile or the probes have changed since. {again}"
+        return f"its results are stale: of another lock or Dockerfile, or of other probes than this cell's. {again}"
     return f"it has not run on {target.hardware}. {again}"
 
 

@@ -12,7 +12,7 @@ from builder.errors import Outage
 from builder.evidence import Evidence
 from builder.known_good import KnownGood, Pass
 from builder.launching import run_flags
-from builder.measured import is_clean, ran_on
+from builder.measured import is_clean, probes_on, ran_on
 from builder.progress import Task
 from builder.publishing import attachments, gate, staging
 from builder.publishing.gate import Candidate
@@ -123,7 +123,8 @@ def _passes(candidate: Candidate, targets: list[Target]) -> list[Pass]:
     for result in candidate.results:
         for target in targets:
             if ran_on(result, target) and is_clean(result, target):
-                one = Pass(date=result.started.date(), suite=result.suite, result=result.id)
+                waived = [probe.id for probe in probes_on(result, target) if probe.failed and probe.by_default]
+                one = Pass(date=result.started.date(), suite=result.suite, result=result.id, waived=waived)
                 if target.gpu:
                     gpu = result.environment.gpus[0]
                     one.gpu, one.capability, one.driver = gpu.name, gpu.capability, result.environment.driver

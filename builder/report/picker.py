@@ -111,7 +111,7 @@ class Picker:
         return grouped
 
     def _kind(self, gpu: Gpu) -> Gpu:
-        if gpu.model is None or gpu in self._ran_on or gpu.model in self._named:
+        if gpu.model is None or gpu in self._ran_on or gpu.model in self._named or gpu.platform:
             return gpu
         return Gpu(GEFORCE_NAME if gpu.is_geforce else NAME, gpu.capability)
 

@@ -12,8 +12,8 @@ from builder.cells import Cell
 from builder.facts.faults import Fault, shipped
 from builder.report.table import Row, Run, Table
 from builder.results import Probe
-from builder.verdicts import matches
 from builder.versions import numbers
+from probes.selection import matches
 
 # The plot's ends, as powers of ten of error / tolerance. cell.css draws its ticks to match.
 LOWEST, HIGHEST = -6, 3

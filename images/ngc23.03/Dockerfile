@@ -4,7 +4,6 @@
 FROM nvcr.io/nvidia/pytorch:23.03-py3 AS base
 
 FROM base AS interpreter
-USER root
 
 FROM interpreter
 

@@ -109,7 +109,7 @@ def rank_one(run: Run) -> None:
 
 @probe(
     "eigh/large-diagonal",
-    advice="use another release of torch (2.5.1 fails, 2.7.1 does not), or decompose in float64",
+    advice="use another release of torch (2.5.0 to 2.6.0 fail, 2.7.0 does not), or decompose in float64",
     url="https://github.com/pytorch/pytorch/issues/145801",
 )
 def large_diagonal(run: Run) -> None:

@@ -65,7 +65,7 @@ def test_an_outage_is_no_reason_to_skip(bisect, torch_index):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("good", "expected"), [("2.3.1", ("2.4.1", "2.5.0")), ("2.7.1", ("2.6.0", "2.5.1"))])
+@pytest.mark.parametrize(("good", "expected"), [("2.3.1", ("2.4.1", "2.5.0")), ("2.7.1", ("2.7.0", "2.6.0"))])
 def test_the_large_eigh_fault_in_both_directions(project, linux_x86_64, good, expected):
     """As measured on an AMD EPYC; MKL takes other paths on other processors."""
     write_matrix(project, BLOCK | {"cuda": "cu121", "torch": "2.4"})

@@ -82,3 +82,32 @@ def test_a_damaged_result_is_named_and_skipped(project, store):
     assert "cut.json: it is damaged" in stderr
     assert "newer.json: its schema is unknown" in stderr
     assert "neither a time nor a file" in project.run("report", "--since", "tuesday", code=2).stderr
+
+
+ON_GPU = {"gpu": ("NVIDIA A100", "8.0")}
+CUDA = probe(device="cuda")
+
+
+@pytest.mark.parametrize(
+    "tonight",
+    [
+        [((FINE, probe("error", id="user/check.py")), {})],
+        [((FINE,), {}), ((BROKEN, CUDA), ON_GPU)],
+        [((FINE | {"status": "wrong"},), {}), ((FINE,), {})],
+        [((FINE, probe("wrong", "cuda")), ON_GPU | {"driver": "570.1"})],
+        [((BROKEN,), {}), ((probe(),), {"selection": ["eigh"]})],
+    ],
+    ids=[
+        "a file stops loading",
+        "on the GPU machine's CPU",
+        "despite a retry",
+        "a new driver",
+        "before a filtered run",
+    ],
+)
+def test_regressions_that_are_easy_to_miss(project, store, tonight):
+    store.add_result(night(FINE, CUDA, **ON_GPU))
+    start = later().isoformat()
+    for probes, fields in tonight:
+        store.add_result(night(*probes, **fields))
+    assert kinds(project, start, code=1) == [("candidate", "regression")]

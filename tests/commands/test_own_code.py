@@ -66,6 +66,7 @@ def test_an_extension_that_needs_another_torch_does_not_resolve(project, pypi):
         ({"probes": [{"nmae": "a", "command": "true"}]}, "Did you mean 'name'"),
         ({"probes": [{"file": "absent.py"}]}, "not a Python file"),
         ({"probes": [{"name": "a", "command": "true"}] * 2}, "listed twice"),
+        ({"require": ["user/typo"]}, "matches none of the matrix's `probes`"),
         ({"require": ["eihg"]}, "Did you mean 'eigh'"),
         ({"waive": [{"probe": "eigh"}]}, "`reason` is missing"),
         ({"waive": [{"probe": "eigh", "reason": "x", "until": "soon"}]}, "not a date"),

@@ -42,6 +42,11 @@ def test_a_folder_is_compiled_against_the_cells_torch_in_the_build_image(project
     script = "python -c 'import my_ops, six; print(my_ops.__doc__)'; command -v g++ ninja pip || echo bare"
     assert shell(engine, "torchmatrix:test-ops", script).split() == ["2.4.0+cpu", "bare"]
 
+    assert engine.images.get("torchmatrix:test-ops").labels["torchmatrix.extensions"] == "my-ops"
+    elsewhere = ("--image", "torchmatrix:test-ops", "--matrix", "../absent.yaml", "--only", "extensions")
+    (result,) = project.run("probe", *elsewhere, "--format", "json", code=None).json
+    assert "extensions/import[my-ops]" in {probe["id"] for probe in result["probes"]}
+
     project.write("ops/ops.cpp", "not C++")
     stderr = project.run("build", code=1).stderr
     assert "ops.cpp:1" in stderr

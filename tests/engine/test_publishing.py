@@ -179,3 +179,35 @@ def test_a_staged_digest_is_promoted_without_an_engine(lab, start_registry, tmp_
     lab.publish(require="h100", env=no_engine | login)
     assert (lab.tagged(), lab.get("manifests/one").headers["Docker-Content-Digest"]) == (image, digest)
     subprocess.run(["docker", "--config", tmp_path, "pull", f"{lab.to}:one"], check=True, capture_output=True)
+
+
+def test_a_waiver_travels_with_the_published_image_and_expires(lab):
+    def waive(until):
+        waiver = {"probe": "*eigh/x", "reason": "not ours", "until": until}
+        write_matrix(lab.project, {"name": "one", "base": "cu121", "torch": "preinstalled", "waive": [waiver]})
+        return lab.project.run("plan", "--format", "json").json["cells"][0]["published"]
+
+    waive("2999-01-01")
+    about, suite = lab.about("one")
+    ran = result(probe(id="inverse/y"), probe("wrong"), image=lab.build(), suite=suite, environment=FOUND, **about)
+    lab.store.add_result(ran)
+    lab.publish()
+    shutil.rmtree(lab.store.folder)
+    verdict = waive("2999-01-01")[0]["targets"]["cpu"]
+    assert (verdict["verdict"], verdict["reasons"][0]["id"]) == ("good", "waived")
+    assert waive("2020-01-01")[0]["targets"]["cpu"]["verdict"] == "bad"
+
+
+def test_a_published_images_failure_outlives_its_suite(lab):
+    image = lab.passes(lab.build())
+    lab.publish()
+    lab.passes(image, gpu=H100, status="wrong", suite="earlier")
+    (published,) = lab.project.run("plan", "--format", "json").json["cells"][0]["published"]
+    assert [verdict["verdict"] for verdict in published["targets"].values()] == ["good", "bad"]
+
+
+def test_a_failure_to_resolve_ends_with_the_next_build(lab):
+    lab.passes(lab.build())
+    lab.passes(None, outcome="resolve-failed")
+    lab.project.run("build", "--cell", "one")
+    assert lab.project.run("plan", "--format", "json").json["cells"][0]["targets"]["cpu"]["verdict"] == "good"

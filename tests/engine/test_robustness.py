@@ -211,6 +211,8 @@ def test_two_cold_builds_are_one_image_and_prune_frees_only_ours(project, engine
     second = build()
     assert [one["handle"] for one in project.run("prune", "--format", "json").json] == [first]
     assert engine.images.get(f"torchmatrix:{cell}").id == second
+    project.path = project.path.rename(project.path.with_name("moved"))
+    assert project.run("prune", "--format", "json", env={"TORCHMATRIX_SITE": "site.yaml"}).json == []
 
 
 @pytest.mark.parametrize("where", ["url", "netrc"])

@@ -65,3 +65,17 @@ def test_architectures_follow_the_targets_as_far_as_the_toolkit_goes():
 def test_old_source_archives_declare_requirements_in_their_egg_info():
     declared = read_declaration({"PKG-INFO": "Name: a\n", "requires.txt": "b>1\n\n[fast:python_version<'4']\nc\n"})
     assert declared.requires == ("b>1", 'c; python_version < "4" and extra == "fast"')
+
+
+def test_the_copy_follows_the_repositorys_ignores_and_links_inside_the_folder(tmp_path):
+    root = tmp_path / "ci"
+    for name in ("../.git/HEAD", ".env", "data/weights.bin", "data/other.bin", "shared/sums.py", "../outside/x.py"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    (tmp_path / ".gitignore").write_text(".env\ndata/\n")
+    for name, target in {"lib": "shared", "out": "../outside", "shared/loop": ".."}.items():
+        (root / name).symlink_to(target)
+    own_probes.hand_over(root, (OwnProbe("a", "cat data/weights.bin ../outside/x.py"),), tmp_path)
+    copy = tmp_path / own_probes.FOLDER
+    copied = {path.relative_to(copy).as_posix() for path in copy.rglob("*") if path.is_file()}
+    assert copied == {"data/weights.bin", "shared/sums.py", "lib/sums.py"}

@@ -106,3 +106,7 @@ def test_a_probes_text_stays_text():
     table = make_table([CELL], CELL.targets, {"cell": found})
     assert r"&lt;b&gt;a\|b&lt;/b&gt; \[c\](d)" in for_markdown(table)
     assert "\x1b[2J" not in for_terminal(table)
+
+
+def test_a_venv_that_does_not_install_says_nothing_against_an_image():
+    assert measured(result(probe()), result(outcome="build-failed", scope="wheels", image=None)) == ("good", None)

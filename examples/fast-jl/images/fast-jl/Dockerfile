@@ -92,4 +92,5 @@ ENV USERNAME=user
 LABEL org.opencontainers.image.title="fast-jl" \
       org.opencontainers.image.base.name="nvidia/cuda:12.1.1-base-ubuntu22.04" \
       torchmatrix.cell="fast-jl" \
+      torchmatrix.extensions="fast-jl" \
       torchmatrix.lock="sha256:242d4186f53f13d72213d1ab26726f07b9d4cbee23bc06eabf5c984eac60a893"
