@@ -125,7 +125,11 @@ class Podman(Engine):
             return True
         if any(not name.startswith(f"{LOCAL}torchmatrix:") for name in found["RepoTags"] or []):
             return False
-        call("rmi", "--no-prune", handle)  # without it, an untagged base would go too
+        # An image with several names goes only by force, which would end its containers, so the names go first.
+        listed = (one for one in json.loads(output_of("images", "--format=json")) if one["Id"] == found["Id"])
+        pulled = {name for one in listed for name in one.get("Names") or [] if "@" in name}
+        for name in (*pulled, handle):
+            call("rmi", "--no-prune", name)  # without the option, an untagged base would go too
         return self._attributes(handle) is None
 
     def tidy(self, task: Task) -> None:
@@ -155,7 +159,7 @@ class Podman(Engine):
             done = processes.run(["podman", "start", "--attach", container], task.log)
             if done.code in CANNOT_START and (reason := re.search(r"^Error: .*", done.output, re.MULTILINE)):
                 return failed_start(reason[0], job)
-            containers.unpack(output_of("cp", f"{container}:/{JOB_FOLDER}/out", "-"), job.folder / "out")
+            containers.unpack(_results(container), job.folder / "out")
         return done
 
     @contextlib.contextmanager
@@ -173,6 +177,16 @@ class Podman(Engine):
                 yield container
         finally:
             _remove_container(container)
+
+
+def _results(container: str) -> bytes:
+    """Podman unmounts a container in the background when it ends, which can pull the files from under `cp`."""
+    command = ("cp", f"{container}:/{JOB_FOLDER}/out", "-")
+    for seconds in (0.5, 2):
+        if not (done := call(*command)).returncode:
+            return done.stdout
+        processes.pause(seconds)
+    return output_of(*command)
 
 
 def _remove_container(container: str) -> None:

@@ -75,6 +75,10 @@ def test_a_push_keeps_the_config_digest_and_uses_podmans_login(new_project, user
     (result,) = project.run("probe", "--staged", "--only", "identity/import", "--format", "json", code=None).json
     assert (result["cell"], result["image"], result["scope"]) == ("test-tiny", record["image"], "image")
 
+    build(project, "podman")  # gives it a tag beside the name that it was pulled by
+    project.run("prune", "--all")
+    assert record["image"] not in images(user)
+
 
 def test_a_failed_step_is_the_cells_fault_and_a_failed_engine_is_not(new_project, base):
     project = new_project("podman")
