@@ -46,7 +46,7 @@ defaults:
   packages: [numpy, pip]    # pip, so that an image built on top of a cell can add to it
 
 matrix:
-  - {cuda: cu117, torch: 1.13.1}
+  - {cuda: cu117, torch: 1.13.1, python: 3.10}    # its torchrun does not start on 3.11
   - {cuda: [cu118, cu121], torch: [2.1.0, 2.4]}
   - {cuda: cu124, torch: 2.6}
   - {cuda: cu126, torch: [2.7, 2.14]}     # 2.14 is the last release with kernels for the V100

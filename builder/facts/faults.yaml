@@ -149,6 +149,15 @@
   device: cpu
   when: {torch: "2.3", python: "3.12"}
 
+- id: torchrun-python-311
+  text: torchrun cannot start any worker with torch 1.13 on Python 3.11
+  fix: Use Python 3.10, or torch 2.0 or later
+  url: https://github.com/meta-llama/llama/issues/86
+  probe: ddp/gradients
+  device: any
+  when: {torch: "1.13", python: "3.11"}
+  errors: ['val_or_map\.get ... NoneType. object has no attribute .get']
+
 - id: gloo-strided-gather
   text: gloo's gather sends the wrong elements of a tensor that is not contiguous
   fix: Call .contiguous() first, or use torch 2.13 or later

@@ -98,11 +98,17 @@ class Table:
     def verdict_grid(self) -> list[list[str]]:
         grid = [["cell", *(target.name for target in self.targets)]]
         for row in self.rows:
-            grid.append([row.cell.name, *(_label(row.verdicts.get(target.name)) for target in self.targets)])
+            grid.append(self._line(row.cell.name, row.verdicts))
             for one in row.published:
-                labels = (_label(one.verdicts.get(target.name)) for target in self.targets)
-                grid.append([f"{row.cell.name}, published {one.entry.built:%Y-%m-%d}", *labels])
+                grid.append(self._line(f"{row.cell.name}, published {one.entry.built:%Y-%m-%d}", one.verdicts))
         return grid
+
+    def _line(self, name: str, verdicts: dict[str, Verdict]) -> list[str]:
+        """A scope that the whole line shares stands once, beside the name."""
+        scopes = {verdict.scope for verdict in verdicts.values()}
+        shared = scopes.pop() if len(scopes) == 1 else "image"
+        labels = [_label(verdicts.get(target.name), shared) for target in self.targets]
+        return [name if shared == "image" else f"{name} ({shared})", *labels]
 
     def family_grid(self) -> list[list[str]]:
         families = self.families
@@ -149,10 +155,10 @@ def runs_of(results: list[Result]) -> list[Run]:
     return list(runs.values())
 
 
-def _label(verdict: Verdict | None) -> str:
+def _label(verdict: Verdict | None, implied_scope: str) -> str:
     if verdict is None:
         return "-"
-    return verdict.verdict + MARKS[verdict.evidence] + ("" if verdict.scope == "image" else f" ({verdict.scope})")
+    return verdict.verdict + MARKS[verdict.evidence] + ("" if verdict.scope == implied_scope else f" ({verdict.scope})")
 
 
 def tally(probes: list[Probe] | None) -> str:

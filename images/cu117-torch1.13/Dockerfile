@@ -13,8 +13,8 @@ FROM base AS interpreter
 USER root
 RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
-    uv python install --no-bin 3.11.18 && \
-    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
+    uv python install --no-bin 3.10.22 && \
+    uv venv --clear --managed-python --python 3.10.22 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
 
 # Other large packages
 FROM interpreter AS large
@@ -54,4 +54,4 @@ ENV USERNAME=user
 LABEL org.opencontainers.image.title="cu117-torch1.13" \
       org.opencontainers.image.base.name="nvidia/cuda:11.7.1-base-ubuntu22.04" \
       torchmatrix.cell="cu117-torch1.13" \
-      torchmatrix.lock="sha256:31d7424021755de3cfc02fb2b9ed2e53f15fb6493015c27a07696b0fdb31e386"
+      torchmatrix.lock="sha256:a5d458bb1152ac54d96d7cb19a89a099949bb79fe2b39f6265381f970dc34739"

@@ -33,5 +33,6 @@ def test_init_then_run(project, pypi, pythons, tmp_path, source):
     pypi.add(module("torch", "2.1.2"), module("numpy", "1.26.4"), module("pip", "24.0"))
     write_site(project, pypi, python=str(pythons))
     run(tmp_path / "venv/bin/torchmatrix", "init")
-    assert "bad (wheels)" in run(tmp_path / "venv/bin/torchmatrix", "run", "--only", "identity", code=1)
+    table = run(tmp_path / "venv/bin/torchmatrix", "run", "--only", "identity", code=1)
+    assert table.splitlines()[1].split()[1:3] == ["(wheels)", "bad"]
     assert "identity/" in project.read("report/table.md")

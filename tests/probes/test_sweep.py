@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +20,7 @@ from probes.sweep.variations import KINDS
 from tests.probes.harness import ROOT, Sandbox
 
 RELEASE = metadata.version("torch").partition("+")[0]
+MEASURED_CPU = sys.platform == "linux" and "AMD EPYC" in Path("/proc/cpuinfo").read_text()
 PAGE = (ROOT / "docs" / "sweep.md").read_text()
 CASES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[-1].split("\n\n")
 
@@ -72,11 +74,15 @@ def failing(tmp_path_factory):
 
 
 @pytest.mark.skipif(RELEASE not in FOUND, reason="nothing is recorded for this torch")
-def test_it_finds_the_real_faults_and_no_undocumented_ones(failing):
+def test_it_finds_the_real_faults(failing):
+    assert FOUND[RELEASE] <= failing
+
+
+@pytest.mark.skipif(RELEASE not in FOUND or not MEASURED_CPU, reason="the page has no list for this torch and CPU")
+def test_it_finds_no_undocumented_faults(failing):
     rows = [line.split("|") for line in PAGE.splitlines() if line.startswith("| `")]
     listed = [row[1] for row in rows if RELEASE in row[-2].replace(",", " ").split() or row[-2].strip() == "all"]
     documented = set(re.findall(r"`(.+?)`", " ".join(listed)))
-    assert FOUND[RELEASE] <= failing
     assert failing <= documented
 
 

@@ -84,6 +84,7 @@ def test_which_code_runs_where(architecture, capability, expected):
         (("2.4", "cu121", "H20"), {"overrides": ("nvidia-cublas-cu12==12.4.5.8",)}, "likely", "not-run"),
         (("2.7", "cu128", "RTX PRO 6000"), {}, "risky", "nccl-blackwell"),
         (("1.13", "cu117", "V100"), {"extensions": FAST_JL}, "risky", "fast-jl-zeros-v100"),
+        (("1.13", "cu117", None), {}, "risky", "torchrun-python-311"),
         (("2.4", "cu118", "H100"), {"extensions": FAST_JL}, "risky", "fast-jl-zeros-h100"),
     ],
 )
