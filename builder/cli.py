@@ -1,5 +1,6 @@
 """The entry point, and the one place where failures become text and exit codes."""
 
+import gc
 import signal
 import sys
 from types import FrameType
@@ -50,6 +51,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Nearly all that is imported or read lives on, so looking for garbage only takes time.
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, _stop)
     try:
@@ -63,3 +65,5 @@ def main() -> None:
         failure = as_failure(error)
         say(str(failure))
         sys.exit(failure.exit_code)
+    finally:
+        gc.freeze()  # spares the last collection

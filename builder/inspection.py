@@ -6,6 +6,7 @@ A file has one container of GPU code for each source file, and a launch fails wh
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, StringConstraints, ValidationError
@@ -82,11 +83,18 @@ def _parsed(entry: object) -> _File | None:
 
 
 def _judged(file: _File, capability: str) -> Coverage:
-    groups = {tuple(map(_long_name, names.split())): count for names, count in file.containers.items()}
-    fit = _fit(_general(groups), file.owner, capability)
+    fit, architectures = _fit_and_architectures(tuple(file.containers.items()), file.owner, capability)
     if fit == "none" and file.owner == "cuda" and file.file.startswith("libnccl"):
         fit = "partial"  # one GPU needs no NCCL
-    return Coverage(file.file, file.package, file.owner, fit, file.toolkit, common_architectures(groups))
+    return Coverage(file.file, file.package, file.owner, fit, file.toolkit, architectures)
+
+
+@cache  # cells share most of their CUDA libraries
+def _fit_and_architectures(
+    containers: tuple[tuple[str, int], ...], owner: Owner, capability: str
+) -> tuple[Fit, tuple[str, ...]]:
+    groups = {tuple(map(_long_name, names.split())): count for names, count in containers}
+    return _fit(_general(groups), owner, capability), common_architectures(groups)
 
 
 def _is_spare(file: Coverage, files: list[Coverage], capability: str) -> bool:

@@ -16,8 +16,7 @@ TEMPLATES = Path(__file__).parent / "templates"
 LAYERS = {
     "cuda": "CUDA libraries",
     "cudnn": "cuDNN",
-    "nccl": "NCCL",
-    "triton": "triton",
+    "nccl-triton": "NCCL and triton",
     "torch": "torch",
     "companions": "torch's companions",
     "symbolic": "What every torch needs for symbolic shapes and graphs",
@@ -88,17 +87,18 @@ class Context:
         return [name for path in present if (name := path.relative_to(folder).as_posix()) not in self.files]
 
 
-def _layer_of(wheel: Wheel) -> str:
+def _layer_of(wheel: Wheel, torch_index: str | None) -> str:
     if wheel.name == "torch":
         return "torch"
-    if wheel.name in ("triton", "pytorch-triton") and (wheel.name == "triton" or wheel.index == "torch"):
-        return "triton"
+    if re.fullmatch(r"(pytorch-)?triton|nvidia-nccl(-cu\d+)?", wheel.name):
+        # They change with torch's release, and in its step they download while it does.
+        return "torch" if wheel.index == torch_index else "nccl-triton"
     if wheel.index == "torch":
         return "companions"
     if wheel.source_only:
         return "sources"
-    if library := re.match(r"nvidia-(cudnn|nccl)(-cu\d+)?$", wheel.name):
-        return library[1]
+    if re.fullmatch(r"nvidia-cudnn(-cu\d+)?", wheel.name):
+        return "cudnn"
     if re.match(r"nvidia-(cu|nv|npp)", wheel.name):
         return "cuda"
     return "symbolic" if wheel.name in SYMBOLIC else "large" if wheel.megabytes >= LARGE_MEGABYTES else "packages"
@@ -107,8 +107,9 @@ def _layer_of(wheel: Wheel) -> str:
 def layers(wheels: list[Wheel]) -> list[Layer]:
     """A layer's wheels all come from one index."""
     grouped: dict[str, list[Wheel]] = {name: [] for name in LAYERS}
+    torch_index = next((wheel.index for wheel in wheels if wheel.name == "torch"), None)
     for wheel in wheels:
-        name = _layer_of(wheel)
+        name = _layer_of(wheel, torch_index)
         if grouped[name] and grouped[name][0].index != wheel.index:
             name = "companions" if wheel.index == "torch" else "large"
         grouped[name].append(wheel)
@@ -141,11 +142,16 @@ def render(cell: Cell, lock: Lock) -> Context:
     request = files.fingerprint([wheel_request(cell, lock.base), cell.env])[:16]
     texts = {
         FILE_NAME: lock_text,
-        "Dockerfile": _dockerfile().render(cell=cell, lock=lock, lock_hash=lock_hash, request=request, layers=grouped),
         "site.sh": (TEMPLATES / "site.sh").read_text("utf-8"),
         **{f"wheels/{layer.name}.txt": requirements(layer.wheels) for layer in grouped},
     }
-    return Context({name: text.encode() for name, text in texts.items()} | _extension_files(cell, lock))
+    contents = {name: text.encode() for name, text in texts.items()} | _extension_files(cell, lock)
+
+    def mark(*prefixes: str) -> str:
+        return trees.digest({name: data for name, data in contents.items() if name.startswith(prefixes)})[:12]
+
+    values = {"cell": cell, "lock": lock, "lock_hash": lock_hash, "request": request, "layers": grouped, "mark": mark}
+    return Context(contents | {"Dockerfile": _dockerfile().render(values).encode()})
 
 
 def _extension_files(cell: Cell, lock: Lock) -> dict[str, bytes]:

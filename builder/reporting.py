@@ -1,9 +1,7 @@
 """The last stage: from the evidence to the table, and from the table to report/."""
 
-import gc
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -21,19 +19,6 @@ from builder.report.upkeep import update_site
 from builder.session import Session
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Nearly all that is read here lives on, so looking for garbage in it only takes time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_without_collection()
 def tabulate(session: Session, cells: Sequence[Cell]) -> Table:
     project = session.project
     evidence = gather(project, list(cells), session.store)
@@ -44,7 +29,6 @@ def changes_data(changes: list[Change]) -> dict[str, Any]:
     return {"schema": 1, "changes": [asdict(change) for change in changes]}
 
 
-@_without_collection()
 def write_report(
     session: Session, table: Table, changes: list[Change] | None = None, readme: Path | None = None
 ) -> None:

@@ -4,18 +4,19 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from pydantic import ValidationError
 
-from builder import files, leftovers
+from builder import files, forking, leftovers
 from builder.progress import say
 from builder.results import Outcome, Record, Result, Scope, Status
 
 MAX_BYTES = 50_000_000
+WORTH_A_CORE = 500  # results
 
 
 class Failed(NamedTuple):
@@ -104,7 +105,6 @@ class Store:
         self._warn = warn
         self._summaries: dict[str, Summary | None] = {}
         self._records: dict[str, Record | None] = {}
-        self._failures: dict[tuple[Failed, ...], tuple[Failed, ...]] = {}
 
     def add_result(self, result: Result) -> Path:
         path = self.folder / f"{result.cell or 'image'}-{result.started:%Y%m%dT%H%M%SZ}-{result.id[:8]}.json"
@@ -126,7 +126,11 @@ class Store:
     def summaries(self) -> list[Summary]:
         """Oldest first. A result that was copied twice counts once."""
         paths = list(self._paths(".json"))
-        self._summaries |= {path: self._summary(path) for path in paths if path not in self._summaries}
+        new = [path for path in paths if path not in self._summaries]
+        for path, found in zip(new, forking.spread(_summary_or_problem, new, WORTH_A_CORE), strict=True):
+            self._summaries[path] = None if isinstance(found, str) else found
+            if isinstance(found, str):
+                self._skip(path, found)
         unique = {one.id: one for one in map(self._summaries.get, paths) if one}
         return sorted(self._tied_to_cells(list(unique.values())), key=lambda one: (one.started, one.id))
 
@@ -135,7 +139,7 @@ class Store:
             result = Result.model_validate_json(_read(summary.path))
         except (OSError, ValueError) as error:
             self._summaries[summary.path] = None
-            self._skip(summary.path, error)
+            self._skip(summary.path, problem(error))
             return None
         return result.model_copy(update={name: getattr(summary, name) for name in _TIED})
 
@@ -159,36 +163,38 @@ class Store:
         try:
             return Record.model_validate_json(_read(path))
         except (OSError, ValueError) as error:
-            self._skip(path, error)
+            self._skip(path, problem(error))
             return None
 
-    def _summary(self, path: str) -> Summary | None:
-        try:
-            found = _DECODER.decode(_read(path))
-        except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-            self._skip(path, error)
-            return None
-        others = [probe for probe in found.probes if probe.status != "pass"]
-        failed = tuple([_failed(probe) for probe in others if probe.status != "skipped"])
-        environment = found.environment
-        return Summary(
-            path=path,
-            torch=environment.torch,
-            gpu=environment.gpus[0].name if environment.gpus else None,
-            driver=environment.driver,
-            passed=len(found.probes) - len(others),
-            failed=self._failures.setdefault(failed, failed),
-            **{name: getattr(found, name) for name in _SHARED},
-        )
-
-    def _skip(self, path: str, error: Exception) -> None:
-        self._warn(f"Skipped {path}: {problem(error)}.")
+    def _skip(self, path: str, why: str) -> None:
+        self._warn(f"Skipped {path}: {why}.")
 
 
-@cache  # most nights repeat the last
-def _failed(probe: _Probe) -> Failed:
-    usual = probe.blocking if probe.by_default is None else probe.by_default
-    return Failed(probe.id, probe.device, probe.status, usual)
+def _summary_or_problem(path: str) -> Summary | str:
+    try:
+        found = _DECODER.decode(_read(path))
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        return problem(error)
+    others = tuple([probe for probe in found.probes if probe.status != "pass"])
+    environment = found.environment
+    return Summary(
+        path=path,
+        torch=environment.torch,
+        gpu=environment.gpus[0].name if environment.gpus else None,
+        driver=environment.driver,
+        passed=len(found.probes) - len(others),
+        failed=_failures(others),
+        **{name: getattr(found, name) for name in _SHARED},
+    )
+
+
+@lru_cache(maxsize=1024)  # most nights repeat the last
+def _failures(probes: tuple[_Probe, ...]) -> tuple[Failed, ...]:
+    return tuple(
+        Failed(one.id, one.device, one.status, one.blocking if one.by_default is None else one.by_default)
+        for one in probes
+        if one.status != "skipped"
+    )
 
 
 def _read(path: str) -> bytes:

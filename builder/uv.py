@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from functools import cache
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,7 @@ HARMLESS_SETTINGS = ("UV_HTTP_", "UV_CONCURRENT_", "UV_PYTHON_INSTALL_MIRROR", "
 FOREIGN_SETTINGS = ("UV_", "PIP_", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX")
 
 
+@cache
 def version() -> str:
     return metadata.version("uv")
 

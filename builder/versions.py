@@ -1,8 +1,10 @@
 """Version-like text, compared by whole components."""
 
 import re
+from functools import lru_cache
 
 
+@lru_cache(maxsize=4096)  # verdicts compare the same few versions over and over
 def numbers(version: str) -> tuple[int, ...]:
     """The leading numbers: `1.13.0a0+936e930` gives (1, 13, 0)."""
     match = re.match(r"\d+(\.\d+)*", version)

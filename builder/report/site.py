@@ -8,6 +8,7 @@ from builder.blocking import describe, today
 from builder.cells import Matrix, Target
 from builder.changes import Change
 from builder.facts.faults import LIBRARIES
+from builder.forking import in_background
 from builder.launching import run_command
 from builder.render import render as render_context
 from builder.report import history, news, probe_views
@@ -28,12 +29,22 @@ LIBRARY_NAMES = {"cusolver": "cuSOLVER", "cublas": "cuBLAS", "cudnn": "cuDNN", "
 
 
 def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> Iterator[tuple[str, str]]:
-    """The pages come before the index, so that its links hold while a reader has it open."""
+    """The index is slowest to make. It comes last, so that its links hold while a reader has it open."""
+    with in_background(lambda: _index(table, matrix, changes)) as index:
+        yield from _other_files(table, matrix, changes)
+        yield "index.html", index()
+
+
+def _shared(table: Table) -> dict[str, Any]:
+    return {"as_of": table.as_of, "targets": table.targets, "labels": news.LABELS}
+
+
+def _other_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> Iterator[tuple[str, str]]:
     for name, (folder, parts) in ASSETS.items():
         paths = (TEMPLATES / folder / name.replace("site", part) for part in parts)
         yield name, "\n".join(path.read_text("utf-8") for path in paths)
     yield ".nojekyll", ""  # so that GitHub Pages serves the files as they are
-    shared: dict[str, Any] = {"as_of": table.as_of, "targets": table.targets, "labels": news.LABELS}
+    shared = _shared(table)
     for row in table.rows:
         own = [change for change in changes or [] if change.cell == row.cell.name]
         yield f"cells/{row.cell.name}.html", render("cell.html", changes=own, **shared, **_cell(row))
@@ -43,9 +54,12 @@ def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> It
     yield "junit.xml", junit(table)
     yield "result.schema.json", json.dumps(result_schema(), indent=2) + "\n"
     yield "table.schema.json", json.dumps(table_schema(), indent=2) + "\n"
+
+
+def _index(table: Table, matrix: Matrix, changes: list[Change] | None) -> str:
     urgent = None if changes is None else news.most_urgent_first(changes)
-    shared |= {"picker": Picker(table, matrix), "start": _start(table), "machines": machines_of(table)}
-    yield "index.html", render("index.html", table=table, changes=urgent, **shared)
+    own = {"picker": Picker(table, matrix), "start": _start(table), "machines": machines_of(table)}
+    return render("index.html", table=table, changes=urgent, **own, **_shared(table))
 
 
 def _start(table: Table) -> Target | None:

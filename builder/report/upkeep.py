@@ -46,7 +46,7 @@ def _sources(project: Project, table: Table, data: dict[str, Any], changes: list
             row.evidence.lock and row.evidence.lock.text(row.cell),
             [one.id for one in row.evidence.history],
             [one.id for one in row.evidence.current],
-            [record.text() for record in row.evidence.records],
+            [[record.handle, record.built.timestamp(), record.digests] for record in row.evidence.records],
             [[one.entry.text(), one.suite, [result.id for result in one.results]] for one in row.evidence.published],
         ]
         for row in table.rows

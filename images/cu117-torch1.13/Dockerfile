@@ -11,39 +11,39 @@ FROM nvidia/cuda:11.7.1-base-ubuntu22.04 AS base
 
 FROM base AS interpreter
 USER root
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
     uv python install --no-bin 3.10.22 && \
     uv venv --clear --managed-python --python 3.10.22 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
 
 # Other large packages
 FROM interpreter AS large
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/large.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/large.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # d645b83df17b
 
 # Everything else
 FROM interpreter AS packages
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 6ef817699711
 
 FROM interpreter
 
 # CUDA libraries
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 5163e82f5dfd
 
 # cuDNN
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/cudnn.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cudnn.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # eb2e14eececc
 
 # torch
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/torch.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 6d4c13db2431
 
 COPY --from=large /opt/venv /opt/venv
 COPY --from=packages /opt/venv /opt/venv

@@ -11,55 +11,45 @@ FROM nvidia/cuda:12.6.3-base-ubuntu24.04 AS base
 
 FROM base AS interpreter
 USER root
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
     uv python install --no-bin 3.11.18 && \
     uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
 
 # What every torch needs for symbolic shapes and graphs
 FROM interpreter AS symbolic
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/symbolic.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/symbolic.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 9818846505b6
 
 # Other large packages
 FROM interpreter AS large
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/large.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/large.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # a3e428b5c5b2
 
 # Everything else
 FROM interpreter AS packages
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 8f8e85bb3862
 
 FROM interpreter
 
 # CUDA libraries
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 8062e1696d88
 
 # cuDNN
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/cudnn.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
-
-# NCCL
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/nccl.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
-
-# triton
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/triton.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cudnn.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # d575f31e51ec
 
 # torch
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/torch.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # fe87755c2047
 
 COPY --from=symbolic /opt/venv /opt/venv
 COPY --from=large /opt/venv /opt/venv

@@ -12,38 +12,38 @@ FROM nvcr.io/nvidia/pytorch:22.11-py3 AS base
 FROM base AS interpreter
 USER root
 # The base's Python, without its packages
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+RUN --mount=type=bind,from=tools,target=/run/tools \
     . /run/tools/site.sh && uv venv --clear --no-managed-python --python 3.8 /opt/venv && \
     compile_bytecode /opt/venv/bin/python && fix_dates
 
 # Other large packages
 FROM interpreter AS large
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/large.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/large.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 324a5702ef6a
 
 # Everything else
 FROM interpreter AS packages
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 61a7d47dcb7b
 
 FROM interpreter
 
 # CUDA libraries
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 5163e82f5dfd
 
 # cuDNN
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/cudnn.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cudnn.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # eb2e14eececc
 
 # torch
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/torch.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 0ac53a94b309
 
 COPY --from=large /opt/venv /opt/venv
 COPY --from=packages /opt/venv /opt/venv

@@ -67,7 +67,7 @@ def test_an_image_on_the_bases_own_python(project, engine, standins, pypi):
     assert image.labels["org.opencontainers.image.title"] == "test-cell"
     assert image.labels["torchmatrix.lock"] == f"sha256:{lock_hash}"
     steps = [line for line in project.read("images/test-cell/Dockerfile").split() if "source=wheels/" in line]
-    assert [Path(step.split("=")[2]).stem for step in steps] == ["packages", "cuda", "cudnn", "nccl", "triton", "torch"]
+    assert [Path(step.split("=")[3]).stem for step in steps] == ["packages", "cuda", "cudnn", "nccl-triton", "torch"]
     assert project.read("images/test-cell/Dockerfile").split("COPY")[-1].startswith(" --from=packages")
 
     assert "already built" in project.run("build", "--locked").stderr

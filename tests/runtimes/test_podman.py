@@ -49,6 +49,11 @@ def test_stages_of_packages_and_a_folder_of_pythons_build(new_project, user, bas
     seen = "[sys.version_info[1], __import__('sympy').__version__, __import__('small').__version__]"
     assert evaluate(project, record, seen) == [11, "1.12", "1.0"]
 
+    pypi.add(module("small", "2.0"), module("nvidia-cublas-cu11", "11.1"))
+    project.run("lock", "--upgrade")
+    seen = "[__import__(name).__version__ for name in ('small', 'nvidia_cublas_cu11')]"
+    assert evaluate(project, build(project, "podman"), seen) == ["2.0", "11.1"]
+
     # A base's own torch is listed by running the base, under its short name.
     user.run("podman", "tag", record["image"], "docker.io/team/with-torch:1")
     pypi.add(module("gentle", "1.0", requires=["torch", "small"]))

@@ -11,55 +11,45 @@ FROM nvidia/cuda:12.1.1-base-ubuntu22.04 AS base
 
 FROM base AS interpreter
 USER root
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
     uv python install --no-bin 3.11.18 && \
     uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
 
 # What every torch needs for symbolic shapes and graphs
 FROM interpreter AS symbolic
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/symbolic.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/symbolic.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 9818846505b6
 
 # Other large packages
 FROM interpreter AS large
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/large.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/large.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 6ae3b9649da7
 
 # Everything else
 FROM interpreter AS packages
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/packages.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # e6f0a57e2012
 
 FROM interpreter AS environment
 
 # CUDA libraries
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 8ff508654469
 
 # cuDNN
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/cudnn.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
-
-# NCCL
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/nccl.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
-
-# triton
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/triton.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cudnn.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 3fdc0a82b7f4
 
 # torch
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=wheels/torch.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 1a166158b0e7
 
 COPY --from=symbolic /opt/venv /opt/venv
 COPY --from=large /opt/venv /opt/venv
@@ -70,21 +60,21 @@ FROM nvidia/cuda:12.1.1-devel-ubuntu22.04 AS toolkit
 # The extensions are compiled here, and only their wheels go on
 FROM toolkit AS compile
 USER root
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=source=compiler.sh,target=/run/compiler.sh \
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=compiler.sh,target=/run/compiler.sh \
     . /run/tools/site.sh && sh /run/compiler.sh
 # The locked cache makes cells compile one at a time
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=from=environment,source=/opt/venv,target=/opt/venv \
-    --mount=from=environment,source=/opt/python,target=/opt/python \
-    --mount=source=compile.py,target=/run/compile.py --mount=source=extensions,target=/run/extensions,rw \
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,from=environment,source=/opt/venv,target=/opt/venv \
+    --mount=type=bind,from=environment,source=/opt/python,target=/opt/python \
+    --mount=type=bind,source=compile.py,target=/run/compile.py --mount=type=bind,source=extensions,target=/run/extensions,rw \
     --mount=type=cache,id=torchmatrix-compile,target=/run/turn,sharing=locked \
-    . /run/tools/site.sh && /opt/venv/bin/python /run/compile.py /run/extensions /wheels 7.0 8.0 9.0
+    . /run/tools/site.sh && /opt/venv/bin/python /run/compile.py /run/extensions /wheels 7.0 8.0 9.0 # ab59b1f9f1ee
 
 FROM environment
-RUN --mount=from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=from=compile,source=/wheels,target=/run/extensions \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl
+RUN --mount=type=bind,from=tools,target=/run/tools \
+    --mount=type=bind,from=compile,source=/wheels,target=/run/extensions \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # 5f96c2b5207f-53c8d0a835d3e02d-7.0-8.0-9.0
 
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
 # torch asks for a user name, and a uid with no passwd entry has none
