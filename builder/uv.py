@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 from functools import cache
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING

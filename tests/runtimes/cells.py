@@ -34,13 +34,14 @@ REAL = {
 
 # The commands hand a runtime only the suite, so other scripts go through the seam itself.
 DRIVER = """
-import json, os, sys
+import json, os, signal, sys
 from pathlib import Path
 from builder import errors, leftovers, runtimes
 from builder.host import Device
 from builder.progress import Task
 from builder.project import Project
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 name, handle, script, *uuids = sys.argv[1:]
 project = Project.load(Path("matrix.yaml"), Path("site.yaml"))
 gpus = [Device(uuid, "Tesla T4", "7.5", "535.1") for uuid in uuids]

@@ -77,6 +77,7 @@ def test_an_interrupt_leaves_nothing_running(built):
     with start_script(*built, script) as process:
         until(lambda: is_running(mark))
         process.send_signal(signal.SIGINT)
+        process.wait(timeout=60)
     until(lambda: not is_running(mark))
 
 

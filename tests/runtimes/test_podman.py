@@ -50,7 +50,8 @@ def test_stages_of_packages_and_a_folder_of_pythons_build(new_project, user, bas
     assert evaluate(project, record, seen) == [11, "1.12", "1.0"]
 
     pypi.add(module("small", "2.0"), module("nvidia-cublas-cu11", "11.1"))
-    project.run("lock", "--upgrade")
+    newer = ["small==2.0", "sympy", "nvidia-cublas-cu11==11.1"]
+    write_matrix(project, TINY | {"python": "3.11", "packages": newer}, base=base)
     seen = "[__import__(name).__version__ for name in ('small', 'nvidia_cublas_cu11')]"
     assert evaluate(project, build(project, "podman"), seen) == ["2.0", "11.1"]
 
