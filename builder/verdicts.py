@@ -108,12 +108,13 @@ class Judge:
 
         return {scope: list(filter(fits, results)) for scope, results in self._results.items()}
 
-    def _find_faults(self, gpu: Gpu | None) -> list[Fault]:
-        """Those that may match on that GPU under some driver."""
+    def _find_faults(self, gpu: Gpu | None) -> list[tuple[Fault, bool | None]]:
+        """Those that may match on that GPU under some driver, and whether they do under all."""
         if gpu and self.stack.cuda == "cpu":
             return []
         setting, devices = self.stack.on(Target("", gpu)), ("cuda" if gpu else "cpu", "any")
-        return [fault for fault in self._faults if fault.device in devices and fault.applies(setting) is not False]
+        answers = ((fault, fault.applies(setting)) for fault in self._faults if fault.device in devices)
+        return [(fault, answer) for fault, answer in answers if answer is not False]
 
     def _environment_probes(self) -> list[Probe]:
         probes = self._seen.probes if self._seen else []
@@ -121,9 +122,9 @@ class Judge:
 
     def _unsettled_faults(self, target: Target) -> Iterator[tuple[Reason, bool]]:
         """Each known fault that matches, and whether its probe blocks."""
-        setting = self.stack.on(target)
-        for fault in self._faults_on(target.gpu):
-            if fault.applies(setting) and not self._is_settled(fault, target):
+        setting = self.stack.on(target) if target.driver else None
+        for fault, always in self._faults_on(target.gpu):
+            if (always or (setting and fault.applies(setting))) and not self._is_settled(fault, target):
                 blocks = not fault.probe or any(any_blocks(self._cell, glob) for glob in fault.probe)
                 yield Reason(fault.id, fault.sentence, fault.url), blocks
 
@@ -141,6 +142,8 @@ class Judge:
                     return ran <= {"pass", "skipped"}
             return False
 
+        if not any(self._results.values()):
+            return False
         runs = (one for results in self._runs_on(target.gpu).values() for one in results)
         key = (fault.id, target.gpu is None, *(id(one) for one in runs if ran_on(one, target)))
         if key not in self._settled:

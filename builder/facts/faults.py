@@ -2,8 +2,9 @@
 
 import operator
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Annotated, Literal
 
 from packaging.utils import canonicalize_name
@@ -75,19 +76,37 @@ class Conditions(Section):
 
     def hold(self, setting: Setting) -> bool | None:
         """None when nothing contradicts them, and something that they name is not known."""
-        answers = [self._holds(key, setting) for key in self.model_fields_set - {"packages"}]
-        for name, wanted in self.packages.items():
-            version = setting.packages.get(canonicalize_name(name))
-            present = canonicalize_name(name) in setting.packages
-            answers.append(in_range(version, wanted) if version else True if present and wanted == "*" else None)
-        return False if False in answers else None if None in answers else True
+        answer: bool | None = True
+        for check in self._checks:
+            if (found := check(setting)) is None:
+                answer = None
+            elif not found:
+                return False
+        return answer
 
-    def _holds(self, key: str, setting: Setting) -> bool | None:
-        gpu = setting.gpu
-        if key == "gpu":
-            return gpu.model in (self.gpu or ()) if gpu and gpu.model else None
-        version = (gpu.capability if gpu else None) if key == "capability" else setting.versions.get(key)
-        return in_range(version, getattr(self, key)) if version else None
+    @cached_property
+    def _checks(self) -> list[Callable[[Setting], bool | None]]:
+        keys = sorted(self.model_fields_set - {"packages", "gpu"})
+        return [
+            *(partial(_has_version, key, getattr(self, key)) for key in keys),
+            *(partial(_has_package, canonicalize_name(name), wanted) for name, wanted in self.packages.items()),
+            *([partial(_has_gpu, self.gpu or [])] if "gpu" in self.model_fields_set else []),
+        ]
+
+
+def _has_version(key: str, wanted: str, setting: Setting) -> bool | None:
+    version = (setting.gpu.capability if setting.gpu else None) if key == "capability" else setting.versions.get(key)
+    return in_range(version, wanted) if version else None
+
+
+def _has_package(name: str, wanted: str, setting: Setting) -> bool | None:
+    if version := setting.packages.get(name):
+        return in_range(version, wanted)
+    return True if wanted == "*" and name in setting.packages else None
+
+
+def _has_gpu(models: list[str], setting: Setting) -> bool | None:
+    return setting.gpu.model in models if setting.gpu and setting.gpu.model else None
 
 
 class Fault(Section):
