@@ -31,6 +31,7 @@ def shell(engine, image, script):
     return engine.containers.run(image, ["-c", script], entrypoint="sh", network_mode="none", remove=True).decode()
 
 
+@pytest.mark.slow
 def test_a_folder_is_compiled_against_the_cells_torch_in_the_build_image(project, engine, standins, torch_index):
     torch_index.add(TORCH)
     project.write("ops/setup.py", SETUP)

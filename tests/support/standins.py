@@ -11,6 +11,7 @@ import ssl
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import filelock
@@ -100,7 +101,9 @@ def build():
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise Unavailable("the stand-in bases need x86-64 Linux")
     CACHE.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(CACHE / "images.lock"):
+    with filelock.FileLock(CACHE / "images.lock"), ThreadPoolExecutor() as pool:
+        # Every container test waits for this, so conda-forge's part is fetched beside Debian's.
+        conda = None if _present(NGC) else pool.submit(_cached, "ngc", _make_ngc)
         if not _present(DEBIAN):
             path = "ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
             changes = [f"--change={line}" for line in (path, 'CMD ["bash"]', f"LABEL {LABEL}={REVISION}")]
@@ -110,8 +113,8 @@ def build():
                 _derive(tag, DEBIAN, CUDA_STEPS.format(version=version, minor=version.rpartition(".")[0]))
         if not _present(PYTHON):
             _derive(PYTHON, DEBIAN, PYTHON_STEPS)
-        if not _present(NGC):
-            _derive(NGC, CUDA_118, NGC_STEPS, f"--build-context=conda={_cached('ngc', _make_ngc)}")
+        if conda:
+            _derive(NGC, CUDA_118, NGC_STEPS, f"--build-context=conda={conda.result()}")
 
 
 def build_toolkit():
