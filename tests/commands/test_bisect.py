@@ -52,6 +52,7 @@ def test_a_fix_behind_a_release_without_a_wheel_is_a_range(bisect):
     assert (found["good"], found["bad"], found["change"], found["skipped"]) == ("2.9.0", "2.7.1", "fixed", ["2.8.0"])
 
 
+@pytest.mark.slow
 def test_both_ends_are_checked_and_a_flaky_probe_is_repeated(bisect, tmp_path):
     assert "--good 2.6.0 is not good" in bisect("2.6.0", "2.7.0", "false", code=1).stderr
     flaky = f"python -c '{CHECK}' 2.7.0 || {{ echo >> {tmp_path}/runs; [ $(wc -l < {tmp_path}/runs) != 3 ]; }}"
@@ -59,6 +60,7 @@ def test_both_ends_are_checked_and_a_flaky_probe_is_repeated(bisect, tmp_path):
     assert bisect("2.6.0", "2.7.0", flaky, "--repeat", "2").json["bad"] == "2.7.0"
 
 
+@pytest.mark.slow
 def test_an_outage_is_no_reason_to_skip(bisect, torch_index):
     torch_index.fail(503, match="2.7.0")
     bisect("2.6.0", "2.7.1", ["python", "-c", CHECK, "2.7.1"], code=3)

@@ -78,6 +78,7 @@ def test_an_image_on_the_bases_own_python(project, engine, standins, pypi):
     assert (layers(engine)[:-1], python(engine, "import small; print(small.__version__)")) == (before[:-1], "2.0")
 
 
+@pytest.mark.slow
 def test_plain_buildx_builds_a_rendered_folder_with_uvs_python(project, engine, standins, pythons, pypi, torch_index):
     write_matrix(project, BLOCK, base=standins.CUDA_118)
     project.run("lock")
@@ -125,6 +126,7 @@ def test_a_failed_build_shows_the_telling_part_of_its_log(project, standins):
     assert (verdict["verdict"], verdict["reasons"][0]["id"]) == ("bad", "build-failed")
 
 
+@pytest.mark.slow
 def test_a_base_is_pinned_by_its_registrys_digest(project, engine, standins, start_registry):
     registry = start_registry()
     name = f"{registry.host}/base"

@@ -109,6 +109,7 @@ def test_two_runs_in_one_folder_build_once(project, cell):
     project.run("render", "--check")
 
 
+@pytest.mark.slow
 def test_a_failing_or_stalling_index_is_an_outage_and_a_hiccup_is_not(project, pypi, cell):
     project.run("lock")
     pypi.stall(match="small")
@@ -168,6 +169,7 @@ def small_engine(project, standins):
     folder.rmdir()
 
 
+@pytest.mark.slow
 def test_a_small_disk_a_full_disk_and_a_dying_engine_are_outages(project, pypi, cell, small_engine):
     project.run("lock")
     lock = project.read(f"images/{cell}/lock.json")
@@ -189,6 +191,7 @@ def test_a_small_disk_a_full_disk_and_a_dying_engine_are_outages(project, pypi, 
     assert verdict(project) == ("likely", "predicted")
 
 
+@pytest.mark.slow
 def test_two_cold_builds_are_one_image_and_prune_frees_only_ours(project, engine, pypi, cell):
     def build():
         (record,) = project.run("build", "--format", "json").json
@@ -247,6 +250,7 @@ def test_a_password_reaches_a_private_index_and_nothing_else(project, engine, ce
     assert PASSWORD.encode() not in b"".join(image.save())
 
 
+@pytest.mark.slow
 def test_mirrors_of_a_registry_and_of_apt_and_a_proxy_are_used(project, engine, standins, cell, start_registry, pypi):
     registry = start_registry()
     engine.images.get(standins.PYTHON).tag(f"{registry.host}/hub/team/base", "1")
