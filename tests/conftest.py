@@ -28,6 +28,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "engine" in item.fixturenames:
             item.add_marker("engine")
+    # The file that builds a real torch image takes longest. Started late, it would leave the other workers idle.
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/engine/test_probing.py"))
 
 
 @pytest.fixture(scope="session")
