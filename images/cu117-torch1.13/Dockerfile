@@ -16,24 +16,28 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     uv python install --no-bin 3.10.22 && \
     uv venv --clear --managed-python --python 3.10.22 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
 
+# CUDA libraries. They keep several cores busy, so the next stages wait for them and run beside cuDNN's one wheel.
+# The file mounted for that is the same whatever the libraries are, so those stages stay shared.
+FROM interpreter AS cuda
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 5163e82f5dfd
+
 # Other large packages
 FROM interpreter AS large
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/large.txt,target=/run/wheels.txt \
+    --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # d645b83df17b
 
 # Everything else
 FROM interpreter AS packages
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
+    --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 6ef817699711
 
-FROM interpreter
-
-# CUDA libraries
-RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 5163e82f5dfd
+FROM cuda
 
 # cuDNN
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \

@@ -18,7 +18,7 @@ use_index() { export UV_DEFAULT_INDEX="${TORCH_MIRROR:-$1}"; }
 # process gets a fixed share.
 compile_bytecode() {
     find / -xdev -name '*.py' -type f -cnewer "$step_began" -print0 | LC_ALL=C sort -z |
-        (cd / && PYTHONHASHSEED=0 xargs -0 -r -n 100 -P "$(nproc)" \
+        (cd / && PYTHONHASHSEED=0 xargs -0 -r -n 250 -P "$(nproc)" \
             "$1" -S -m compileall -qq -f --invalidation-mode checked-hash) || true # Some packages ship broken modules.
 }
 

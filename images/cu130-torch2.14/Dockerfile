@@ -16,30 +16,35 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     uv python install --no-bin 3.11.18 && \
     uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
 
+# CUDA libraries. They keep several cores busy, so the next stages wait for them and run beside cuDNN's one wheel.
+# The file mounted for that is the same whatever the libraries are, so those stages stay shared.
+FROM interpreter AS cuda
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 94681a5c8c02
+
 # What every torch needs for symbolic shapes and graphs
 FROM interpreter AS symbolic
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/symbolic.txt,target=/run/wheels.txt \
+    --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 9818846505b6
 
 # Other large packages
 FROM interpreter AS large
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/large.txt,target=/run/wheels.txt \
+    --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 395e78c5eb43
 
 # Everything else
 FROM interpreter AS packages
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
+    --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 3335a21b76a1
 
-FROM interpreter
-
-# CUDA libraries
-RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 94681a5c8c02
+FROM cuda
 
 # cuDNN
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \

@@ -67,7 +67,7 @@ def test_an_image_on_the_bases_own_python(project, engine, standins, pypi):
     assert image.labels["org.opencontainers.image.title"] == "test-cell"
     assert image.labels["torchmatrix.lock"] == f"sha256:{lock_hash}"
     steps = [line for line in project.read("images/test-cell/Dockerfile").split() if "source=wheels/" in line]
-    assert [Path(step.split("=")[3]).stem for step in steps] == ["packages", "cuda", "cudnn", "nccl-triton", "torch"]
+    assert [Path(step.split("=")[3]).stem for step in steps] == ["cuda", "packages", "cudnn", "nccl-triton", "torch"]
     assert project.read("images/test-cell/Dockerfile").split("COPY")[-1].startswith(" --from=packages")
 
     assert "already built" in project.run("build", "--locked").stderr
@@ -76,6 +76,15 @@ def test_an_image_on_the_bases_own_python(project, engine, standins, pypi):
     project.run("lock", "--upgrade")
     project.run("build")
     assert (layers(engine)[:-1], python(engine, "import small; print(small.__version__)")) == (before[:-1], "2.0")
+
+    # The small packages wait for the CUDA libraries, but do not depend on them.
+    pypi.add(module("nvidia-cublas-cu11", f"2.{uuid.uuid4().int % 10**9}"))
+    project.run("lock", "--upgrade")
+    pypi.requests.clear()
+    project.run("build")
+    fetched = {Path(path).name.partition("-")[0] for path in pypi.paths if path.endswith(".whl")}
+    assert "nvidia_cublas_cu11" in fetched
+    assert "small" not in fetched
 
 
 @pytest.mark.slow

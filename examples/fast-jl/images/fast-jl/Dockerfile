@@ -16,30 +16,35 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     uv python install --no-bin 3.11.18 && \
     uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
 
+# CUDA libraries. They keep several cores busy, so the next stages wait for them and run beside cuDNN's one wheel.
+# The file mounted for that is the same whatever the libraries are, so those stages stay shared.
+FROM interpreter AS cuda
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 8ff508654469
+
 # What every torch needs for symbolic shapes and graphs
 FROM interpreter AS symbolic
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/symbolic.txt,target=/run/wheels.txt \
+    --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 9818846505b6
 
 # Other large packages
 FROM interpreter AS large
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/large.txt,target=/run/wheels.txt \
+    --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 6ae3b9649da7
 
 # Everything else
 FROM interpreter AS packages
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
+    --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # e6f0a57e2012
 
-FROM interpreter AS environment
-
-# CUDA libraries
-RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
-    --mount=type=bind,source=wheels/cuda.txt,target=/run/wheels.txt \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 8ff508654469
+FROM cuda AS environment
 
 # cuDNN
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
@@ -74,7 +79,7 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
 FROM environment
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --mount=type=bind,from=compile,source=/wheels,target=/run/extensions \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # 5f96c2b5207f-53c8d0a835d3e02d-7.0-8.0-9.0
+    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # 11e31fad63be-53c8d0a835d3e02d-7.0-8.0-9.0
 
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
 # torch asks for a user name, and a uid with no passwd entry has none
