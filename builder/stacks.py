@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from builder import versions
@@ -32,11 +32,11 @@ class Stack:
     extensions: tuple[str, ...] = ()
     compiled_for: tuple[str, ...] = ()  # the architectures that the extensions are asked for
 
-    @property
+    @cached_property
     def flavour(self) -> str:
         return versions.flavour(self.cuda or "") or ""
 
-    @property
+    @cached_property
     def title(self) -> str:
         if not self.torch:
             return "The base's torch"

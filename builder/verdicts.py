@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from builder import stacks, versions
 from builder.blocking import any_blocks, blocks_today, describe, waiver_for
@@ -57,10 +57,11 @@ class Judge:
         self._flaws = [probe for probe in self._environment_probes() if probe.failed]
         # A user's fault replaces the shipped one of its id.
         faults, anywhere = {fault.id: fault for fault in (*shipped(), *own_faults)}.values(), self.stack.on(CPU)
-        self._faults = [fault for fault in faults if fault.applies(anywhere) is not False]
+        self._faults = [(fault, always) for fault in faults if (always := fault.applies(anywhere)) is not False]
         self._coverage = cache(self._cover)
         self._faults_on = cache(self._find_faults)
         self._runs_on = cache(self._find_runs)
+        self._warnings: dict[str, tuple[Reason, bool]] = {}
         self._settled: dict[tuple[object, ...], bool] = {}
 
     def verdict(self, target: Target) -> Verdict:
@@ -79,22 +80,21 @@ class Judge:
     def _expected(self, target: Target) -> Verdict:
         capability = target.gpu.capability if target.gpu else ANY_CAPABILITY
         found = outlook(self.stack, target, self._coverage(capability))
-        basis = (
-            Verdict("likely", "inspected", self.inspection.scope) if self.inspection else Verdict("likely", "predicted")
-        )
+        scope = self.inspection.scope if self.inspection else "image"
+        verdict = partial(Verdict, evidence="inspected" if self.inspection else "predicted", scope=scope)
         faults = list(self._unsettled_faults(target))
         flaws = self._flaws
         obstacles = found.obstacles + [failure(one) for one in flaws if one.blocking and one.family == "binaries"]
         risks = [reason for reason, blocks in faults if blocks]
         risks += [failure(one) for one in flaws if one.blocking and one.family != "binaries"]
         if obstacles:
-            return replace(basis, verdict="bad", reasons=obstacles + risks)
+            return verdict("bad", reasons=obstacles + risks)
         notes = found.notes + [reason for reason, blocks in faults if not blocks]
         notes += [failure(one) for one in flaws if not one.blocking]
         if risks or found.unknowns:
-            return replace(basis, verdict="risky" if risks else "unknown", reasons=risks + found.unknowns + notes)
+            return verdict("risky" if risks else "unknown", reasons=risks + found.unknowns + notes)
         not_run = Reason("not-run", f"Nothing speaks against it, but the suite has not run on {target.hardware}.")
-        return replace(basis, reasons=[not_run, *notes])
+        return verdict("likely", reasons=[not_run, *notes])
 
     def _cover(self, capability: str) -> list[Coverage] | None:
         return _coverage_of(self.inspection, capability) if self.inspection else None
@@ -113,7 +113,11 @@ class Judge:
         if gpu and self.stack.cuda == "cpu":
             return []
         setting, devices = self.stack.on(Target("", gpu)), ("cuda" if gpu else "cpu", "any")
-        answers = ((fault, fault.applies(setting)) for fault in self._faults if fault.device in devices)
+        answers = (
+            (fault, fault.applies(setting) if fault.depends_on_gpu else always)
+            for fault, always in self._faults
+            if fault.device in devices
+        )
         return [(fault, answer) for fault, answer in answers if answer is not False]
 
     def _environment_probes(self) -> list[Probe]:
@@ -125,8 +129,10 @@ class Judge:
         setting = self.stack.on(target) if target.driver else None
         for fault, always in self._faults_on(target.gpu):
             if (always or (setting and fault.applies(setting))) and not self._is_settled(fault, target):
-                blocks = not fault.probe or any(any_blocks(self._cell, glob) for glob in fault.probe)
-                yield Reason(fault.id, fault.sentence, fault.url), blocks
+                if fault.id not in self._warnings:
+                    blocks = not fault.probe or any(any_blocks(self._cell, glob) for glob in fault.probe)
+                    self._warnings[fault.id] = Reason(fault.id, fault.sentence, fault.url), blocks
+                yield self._warnings[fault.id]
 
     def _is_settled(self, fault: Fault, target: Target) -> bool:
         """Each of its probes passed there, in the strongest scope that ran it."""

@@ -11,6 +11,7 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in match[0].split(".")) if match else ()
 
 
+@lru_cache(maxsize=4096)
 def minor(version: str) -> str:
     """`2.1.0` gives `2.1`. Other text stays as it is."""
     return ".".join(map(str, numbers(version)[:2])) or version

@@ -20,10 +20,16 @@ MAX_GROWING_STEPS = 3
 
 
 @cache
-def _compile(source: str) -> Template:
+def _sandbox() -> ImmutableSandboxedEnvironment:
     jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
     jinja.globals.clear()
     jinja.filters = {name: jinja.filters[name] for name in FILTERS} | {"minor": minor}
+    return jinja
+
+
+@cache
+def _compile(source: str) -> Template:
+    jinja = _sandbox()
     tree = jinja.parse(source)
     for variable in tree.find_all(nodes.Name):
         if variable.name not in AXES:

@@ -123,6 +123,10 @@ class Fault(Section):
         answers = [conditions.hold(setting) for conditions in self.when]
         return True if True in answers else None if None in answers else False
 
+    @cached_property
+    def depends_on_gpu(self) -> bool:
+        return any(conditions.model_fields_set & {"gpu", "capability"} for conditions in self.when)
+
     def shows_in(self, text: str) -> bool:
         """The parts of a pattern that ` ... ` separates may stand anywhere in the text."""
         return any(all(re.search(part, text, re.I) for part in error.split(" ... ")) for error in self.errors)

@@ -52,7 +52,8 @@ def find_model(text: str, extra: dict[str, str] | None = None) -> Gpu | None:
     # Without this, these would be read as the Turing cards of the same numbers.
     text = re.sub(r"rtx[ _-]?(\d000)[ _-]?(?:pro|blackwell)\b", r"rtx pro \1", text.lower())
     for model in sorted(models, key=len, reverse=True):
-        if match := _pattern(model).search(text):
+        # Compiling every model's pattern would slow each command's start.
+        if model.lower().split()[-1] in text and (match := _pattern(model).search(text)):
             variants = re.findall("ti|super|d|laptop", match[1])
             return Gpu(" ".join([model, *(word.title() for word in variants)]), models[model])
     return None

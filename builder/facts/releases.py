@@ -68,6 +68,7 @@ def architectures(torch: str, flavour: str, platform: str = X86_64) -> list[str]
     return [f"sm_{n}" for n in row["sm"]] + [f"compute_{n}" for n in row.get("ptx", [])] if row else None
 
 
+@cache
 def architectures_source(torch: str, flavour: str, platform: str) -> str | None:
     return _row("architectures", torch, flavour, platform).get("source")
 

@@ -33,6 +33,8 @@ def _reasons(row: Row) -> dict[Reason, list[str]]:
 
 
 def printable(text: str) -> str:
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 
