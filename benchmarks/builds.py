@@ -1,6 +1,6 @@
 """Builds four cu121 cells from cold with torchmatrix, with pip and with uv, and prints the ratios.
 
-Needs root, 45 GB of disk and half an hour. It starts an engine of its own, since it empties it between recipes.
+Needs root, 45 GB of disk and an hour. It starts an engine of its own, since it empties it between recipes.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from uv import find_uv_bin
 
 ROOT = Path(__file__).resolve().parents[1]
 CELLS = {f"t{version}": version for version in ("2.1.0", "2.2.2", "2.3.1", "2.4.1")}
+BLOCKS: list[dict[str, object]] = [{"name": name, "torch": version} for name, version in CELLS.items()]
 FIRST = next(iter(CELLS))
 STEP = """FROM {base}
 RUN --mount=from=tools,target=/run/tools --mount=target=/run/lock --mount=type=secret,id=ca {cache} \\
@@ -77,7 +78,7 @@ class Bench:
         os.environ["TORCHMATRIX_CACHE"] = str(folder / "cache")
         site = {"version": 1, "network": "host", "ca-bundle": self.certificates}
         (folder / "site.yaml").write_text(json.dumps(site))
-        self.write_matrix("matrix.yaml", [{"name": name, "torch": version} for name, version in CELLS.items()])
+        self.write_matrix("matrix.yaml", BLOCKS)
         self.torchmatrix("lock")
         self.empty = self.disk()
         tools = ("pip", "install", "--python", sys.executable, "--system-certs", "--target", folder / "tools", "pip")
@@ -164,35 +165,50 @@ class Bench:
         return statistics.median(timed(lambda: self.torchmatrix(*arguments)) for _ in range(5))
 
 
-def measure(bench: Bench, recipes: list[str]) -> Iterator[str]:
-    one, four = bench.ours("--cell", FIRST), bench.ours()
-    disk = bench.disk() - bench.empty
-    yield f"torchmatrix: one cell {one:.0f} s, four {four:.0f} s, {disk:.1f} GB"
+def side_figures(bench: Bench) -> Iterator[str]:
+    """Needs the four cells built."""
     bench.torchmatrix("run")
     yield f"run with nothing changed: {bench.median('run'):.2f} s"
     locked = shutil.copytree(bench.folder / "images", bench.folder / "locked")
     yield f"to pull after one small package changes: {bench.megabytes_after_a_small_change():.1f} MB"
     shutil.rmtree(bench.folder / "images")
     locked.rename(bench.folder / "images")
+    bench.write_matrix("matrix.yaml", BLOCKS)
     bench.write_matrix("many.yaml", [{"name": f"c{n}-{{{{ torch }}}}", "torch": [*CELLS.values()]} for n in range(250)])
     yield f"--help: {bench.median('--help'):.2f} s"
     yield f"plan for 1,000 cells: {bench.median('plan', '--matrix=many.yaml'):.2f} s"
-    floor = bench.floor()
-    yield f"floor: {floor:.0f} s, of which torchmatrix takes {four / floor:.2f} times"
-    for recipe in recipes:
-        (first, in_turn, used), (_, at_once, _) = (bench.baseline(recipe, jobs) for jobs in (1, len(CELLS)))
-        yield f"{recipe}: one cell {first:.0f} s, four {in_turn:.0f} s in turn, {at_once:.0f} s at once, {used:.1f} GB"
-        best = min(in_turn, at_once)
-        yield f"  against {recipe}: one cell {one / first:.2f}, four {four / best:.2f}, disk {disk / used:.2f}"
+    yield f"floor: {bench.floor():.0f} s"
+
+
+def measure(bench: Bench, recipes: list[str], rounds: int) -> Iterator[str]:
+    """A machine's speed drifts, so each ratio is taken within a round."""
+    ratios: dict[str, list[tuple[float, float, float]]] = {recipe: [] for recipe in recipes}
+    for number in range(1, rounds + 1):
+        one, four = bench.ours("--cell", FIRST), bench.ours()
+        disk = bench.disk() - bench.empty
+        yield f"round {number}, torchmatrix: one cell {one:.0f} s, four {four:.0f} s, {disk:.1f} GB"
+        # pip alone takes as long as the rest of a round, so it runs in the last only.
+        is_last = number == rounds
+        if is_last:
+            yield from side_figures(bench)
+        for recipe in (name for name in recipes if is_last or name != "pip"):
+            (first, in_turn, used), (_, at_once, _) = (bench.baseline(recipe, jobs) for jobs in (1, len(CELLS)))
+            times = f"one cell {first:.0f} s, four {in_turn:.0f} s in turn and {at_once:.0f} s at once"
+            yield f"round {number}, {recipe}: {times}, {used:.1f} GB"
+            ratios[recipe].append((one / first, four / min(in_turn, at_once), disk / used))
+    for recipe, found in ratios.items():
+        for name, each in zip(("one cell", "four cells", "disk"), zip(*found, strict=True), strict=True):
+            yield f"against {recipe}, {name}: {statistics.median(each):.2f} ({min(each):.2f} to {max(each):.2f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--base", default="standin/python:3.11", help="a local image with Python 3.11 as python3")
     parser.add_argument("--against", nargs="*", choices=list(RECIPES), default=["uv", "pip"])
+    parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3, help="the ratios are medians over them")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="bench-") as name, own_engine(Path(name), arguments.base):
-        for line in measure(Bench(Path(name), arguments.base), arguments.against):
+        for line in measure(Bench(Path(name), arguments.base), arguments.against, arguments.rounds):
             print(line, flush=True)
 
 
