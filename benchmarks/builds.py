@@ -183,6 +183,7 @@ def side_figures(bench: Bench) -> Iterator[str]:
 def measure(bench: Bench, recipes: list[str], rounds: int) -> Iterator[str]:
     """A machine's speed drifts, so each ratio is taken within a round."""
     ratios: dict[str, list[tuple[float, float, float]]] = {recipe: [] for recipe in recipes}
+    bench.ours()  # Untimed: whoever fetches a wheel first pays for filling the mirror's cache.
     for number in range(1, rounds + 1):
         one, four = bench.ours("--cell", FIRST), bench.ours()
         disk = bench.disk() - bench.empty
