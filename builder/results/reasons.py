@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from builder.results.models import Probe
 
 FAILED_AS = {"wrong": "gave a wrong answer", "error": "raised an error", "crash": "crashed", "timeout": "timed out"}
+# A traceback's heading and frames, each frame with the indented lines of source under it.
+STACK = re.compile(r'^(Traceback \(most recent call last\):| +File ".*", line \d+.*(\n {4}.*)*)$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,12 @@ def first_few(names: Sequence[str]) -> str:
 
 
 def failure(probe: Probe) -> Reason:
-    """How a probe failed, with the upstream issue that its message links to."""
+    """How a probe failed, with the upstream issue that its message links to.
+
+    This is one sentence, in which a stack would be unreadable and would push out the error.
+    """
     link = re.search(r"https://github\.com/[\w./-]+/(issues|pull)/\d+", probe.message)
-    detail = textwrap.shorten(probe.message, 500, placeholder=" [...]").rstrip(".")
+    detail = textwrap.shorten(STACK.sub("", probe.message), 500, placeholder=" [...]").rstrip(".")
     text = f"{probe.id} {FAILED_AS[probe.status]}"
     if detail:
         text += f": {detail}"
