@@ -9,7 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Callable, Literal, NoReturn, Sequence, TypeVar
 
 from probes.lazy import Tensor, torch
-from probes.protocol.outcomes import Ended, Finding, unmet
+from probes.protocol.outcomes import Checkpoint, Ended, Finding, Resumed, unmet
 from probes.protocol.request import Expected
 
 Start = Literal["warm", "cold", "bare"]
@@ -29,6 +29,8 @@ class Probe:
     start: Start
     advice: str = ""
     url: str = ""
+    group: str = ""
+    alone: bool = False
 
     def advised(self, finding: Finding) -> Finding:
         """End a failure's message with what to do and where it was reported. A crash cannot do that for itself."""
@@ -51,6 +53,8 @@ def probe(
     start: Start = "warm",
     advice: str = "",
     url: str = "",
+    group: str = "",
+    alone: bool = False,
     **variants: Sequence[Any],
 ) -> Callable[[Function], Function]:
     """Declare one probe for each combination of `variants`, with the id `name[value-value]`.
@@ -58,6 +62,9 @@ def probe(
     The function gets a `Run` and one value of each variant; a `dtype` is declared by name and arrives as torch's.
     Its process has torch imported (`warm`), imports it on first use (`cold`), or does without it (`bare`).
     However it fails, its message ends with `advice` and with `url`, the report of the fault that it looks for.
+
+    Built-in probes that follow one another in a `group` share a process until one fails, and so pay for a slow import
+    once. On a GPU they all do, since a new context is slow, but for those that need to be `alone` to fork.
     """
 
     def declare(function: Function) -> Function:
@@ -65,9 +72,8 @@ def probe(
         for values in itertools.product(*variants.values()):
             suffix = f"[{'-'.join(map(str, values))}]" if values else ""
             arguments = dict(zip(variants, values))
-            declared.append(
-                Probe(name + suffix, function, arguments, blocking, tuple(devices), timeout, start, advice, url)
-            )
+            options = (blocking, tuple(devices), timeout, start, advice, url, group, alone)
+            declared.append(Probe(name + suffix, function, arguments, *options))
         return function
 
     return declare
@@ -92,6 +98,9 @@ class Run:
     exclusive_gpu: bool = False
     """The GPU admits one process at a time."""
     facts: dict[str, Any] = field(default_factory=dict, init=False)
+    resumed: Resumed | None = field(default=None, init=False)
+    """Set when the probe has been started again after a `checkpoint`."""
+    send_checkpoint: Callable[[Checkpoint], None] | None = field(default=None, init=False)
     _closest_call: tuple[float, float, float] | None = field(default=None, init=False)
 
     def require(self, condition: object, otherwise: str) -> None:
@@ -133,6 +142,14 @@ class Run:
     def record(self, **facts: Any) -> None:
         """Add JSON values to the result's `environment`."""
         self.facts.update(facts)
+
+    def checkpoint(self, state: Any, *, doing: str = "") -> None:
+        """If the probe crashes or raises from here on, start it again in a new process, with `state` in `resumed`.
+
+        `state` must hold none of torch's objects, and `None` takes the request back. A timeout's message names `doing`.
+        """
+        if self.send_checkpoint:
+            self.send_checkpoint(Checkpoint(state, doing))
 
     def passed(self) -> Finding:
         """A pass, with the error that came closest to its tolerance."""

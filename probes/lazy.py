@@ -17,10 +17,14 @@ DType = Any
 def load_torch() -> Any:
     """Import torch and switch TF32 off."""
     module = importlib.import_module("torch")
-    # TF32 moves float32 results by about 1e-3, which would read as a wrong answer.
+    switch_off_tf32(module)
+    return module
+
+
+def switch_off_tf32(module: Any) -> None:
+    """TF32 moves float32 results by about 1e-3, which would read as a wrong answer."""
     module.backends.cuda.matmul.allow_tf32 = False
     module.backends.cudnn.allow_tf32 = False
-    return module
 
 
 class _LazyTorch:

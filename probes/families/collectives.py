@@ -58,6 +58,7 @@ def check_exchanges(rank: int, device: Any) -> None:
 
 @probe(
     "ddp/collectives",
+    alone=True,
     timeout=300,
     advice=(
         "if NCCL does not start, give the container more shared memory (--shm-size=1g); "

@@ -40,6 +40,7 @@ def race(run: Run) -> Finding:
     "threads/first-linalg-call",
     blocking=False,
     timeout=600,
+    alone=True,
     advice="use one process per GPU (DDP, not DataParallel), or call linalg once on the device before threads start",
     url="https://github.com/pytorch/pytorch/issues/90613",
 )

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from probes.protocol.selection import matches
 
-EDITION = 2
+EDITION = 3
 """The suite's. Raise it when a probe is added or changes its meaning, and enter that probe below."""
 
 # By glob. The highest match is the probe's edition.

@@ -38,6 +38,22 @@ def unmet(message: str) -> Finding:
     return Finding("skipped", message, unmet=True)
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    """How far a probe has got. It is sent out of the probe's process, so that it outlives it."""
+
+    state: Any = None
+    doing: str = ""
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """What a probe is given when it starts again: its last checkpoint's state, and how its process then ended."""
+
+    state: Any
+    ending: Finding
+
+
 class Ended(BaseException):
     """Ends a probe early. Not an `Exception`, so that a probe's own `except` cannot swallow a failed check."""
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import time
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Generator, Iterator, Sequence
+from typing import Any, Generator, Iterator, NamedTuple, Sequence
 
 from probes import catalog, user
 from probes.api import Probe, Run
@@ -51,6 +51,12 @@ class Facts:
     """How many probes were left out because the request has them as done."""
 
 
+class _Entry(NamedTuple):
+    probe: Probe
+    device: str
+    keep_process: bool = False
+
+
 def run_suite(
     selection: Selection, request: Request, facts: Facts, timeout: float | None, jobs: int
 ) -> Generator[Step, None, None]:
@@ -68,12 +74,27 @@ def _survey_driver(timeout: float) -> Driver:
     return driver
 
 
-def _shares_the_machine(probe: Probe, device: str) -> bool:
+def _shares_the_machine(entry: _Entry) -> bool:
     """Whether the probe may run beside others.
 
     A GPU is probed by one process at a time, and a user's probe may count on having the machine to itself.
     """
-    return device == "cpu" and not user.owns(probe) and probe.id != _LARGEST
+    return entry.device == "cpu" and not user.owns(entry.probe) and entry.probe.id != _LARGEST
+
+
+def _process_of(probe: Probe, device: str) -> tuple[str, str] | None:
+    """Neighbours in the plan share a process if this is the same for both."""
+    if probe.alone or probe.start != "warm" or user.owns(probe):
+        return None
+    if device == "cpu" and not probe.group:
+        return None
+    return device, probe.group
+
+
+def _entries(plan: Sequence[tuple[Probe, str]]) -> Iterator[_Entry]:
+    processes = [_process_of(probe, device) for probe, device in plan]
+    for (probe, device), process, following in zip(plan, processes, [*processes[1:], None]):
+        yield _Entry(probe, device, keep_process=process is not None and process == following)
 
 
 @dataclass
@@ -130,18 +151,18 @@ class _Supervisor:
         return self.server.isolated(listing, self.timeout or user.LOAD_SECONDS)
 
     def _findings(self, plan: Sequence[tuple[Probe, str]]) -> Iterator[tuple[Finding, float]]:
-        for together, entries in itertools.groupby(plan, lambda entry: _shares_the_machine(*entry)):
+        for together, entries in itertools.groupby(_entries(plan), _shares_the_machine):
             if together:
                 yield from self._run_batch(list(entries))
             else:
                 for entry in entries:
                     yield from self._run_batch([entry])
 
-    def _run_batch(self, batch: Sequence[tuple[Probe, str]]) -> Iterator[tuple[Finding, float]]:
-        obstacles = [self._obstacle(probe, device) for probe, device in batch]
-        jobs = [self._job(probe, device) for (probe, device), obstacle in zip(batch, obstacles) if not obstacle]
+    def _run_batch(self, batch: Sequence[_Entry]) -> Iterator[tuple[Finding, float]]:
+        obstacles = [self._obstacle(probe, device) for probe, device, _ in batch]
+        jobs = [self._job(entry) for entry, obstacle in zip(batch, obstacles) if not obstacle]
         ran = self.server.run_jobs(jobs)
-        for (probe, _), obstacle in zip(batch, obstacles):
+        for (probe, _, _), obstacle in zip(batch, obstacles):
             if self.outage:
                 finding, seconds = _AFTER_OUTAGE, 0.0
             elif obstacle:
@@ -174,7 +195,7 @@ class _Supervisor:
         if finding.status == "pass":
             # Apart from the import's own finding, since asking a library for its version can crash.
             listing = replace(probe, function=identity.record_libraries)
-            jobs = [self._job(probe, "cpu"), self._job(listing, "cpu")]
+            jobs = [self._job(_Entry(probe, "cpu")), self._job(_Entry(listing, "cpu"))]
             (finding, _), (libraries, _) = self.server.run_jobs(jobs)
             self.facts.environment.update({**finding.facts, **libraries.facts})
         if finding.failed:
@@ -183,9 +204,11 @@ class _Supervisor:
             )
         return finding
 
-    def _job(self, probe: Probe, device: str) -> Job:
-        run = Run(device, self.request.expect, len(self.driver.usable), self.driver.exclusive)
-        return Job(functools.partial(execute, probe, run), self.timeout or probe.timeout, warm=probe.start == "warm")
+    def _job(self, entry: _Entry) -> Job:
+        probe = entry.probe
+        run = Run(entry.device, self.request.expect, len(self.driver.usable), self.driver.exclusive)
+        work = functools.partial(execute, probe, run)
+        return Job(work, self.timeout or probe.timeout, warm=probe.start == "warm", keep_process=entry.keep_process)
 
     def _concluded(self, probe: Probe, finding: Finding) -> Finding:
         """Keep a finding's facts, and add to a failure its likely cause and the probe's advice."""

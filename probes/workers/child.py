@@ -12,7 +12,7 @@ import traceback
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Callable, Iterator, NoReturn
 
-from probes.protocol.outcomes import Finding
+from probes.protocol.outcomes import Checkpoint, Finding
 from probes.workers import processes
 from probes.workers.crash_causes import death, telling_part
 
@@ -60,28 +60,40 @@ class Child:
 
     def __init__(self, pid: int, channel: Connection, output: int) -> None:
         self.channel = channel
+        self.checkpoint = Checkpoint()
         self._pid = pid
         self._output = output
         self._open: list[Any] = [channel, output]
         self._tail = b""
         self._exit_code: int | None = None
 
-    def receive(self, timeout: float) -> Finding:
-        """The child's next finding, or the reason that there will be none."""
-        deadline = time.monotonic() + timeout
+    def receive(self, timeout: float, *, spent: float = 0) -> Finding:
+        """The child's next finding, or the reason that there will be none. `spent` seconds of `timeout` are gone."""
+        deadline = time.monotonic() + timeout - spent
         while time.monotonic() < deadline:
             # Exit is polled, because a grandchild can hold the channel open.
             dead = self._exited(within=0)
             if self.channel in self._wait(0 if dead else _POLL_SECONDS):
                 try:
-                    finding: Finding = self.channel.recv()
-                    return finding
+                    message: Finding | Checkpoint = self.channel.recv()
                 except (EOFError, OSError):
                     self._open.remove(self.channel)
+                    continue
+                if isinstance(message, Finding):
+                    return message
+                self.checkpoint = message
+                continue
             if dead and self._exit_code is not None:
                 return death(self._exit_code, self._last_words())
         self._signal(signal.SIGUSR1)  # makes it print where it is
-        return Finding("timeout", f"no answer within {timeout:g} s\n{self._last_words()}".strip())
+        during = f", while trying {self.checkpoint.doing}" if self.checkpoint.doing else ""
+        return Finding("timeout", f"no answer within {timeout:g} s{during}\n{self._last_words()}".strip())
+
+    def forget(self) -> None:
+        """Drop the checkpoint and the output so far, which are not about the child's next job."""
+        self._wait(0)
+        self._tail = b""
+        self.checkpoint = Checkpoint()
 
     def end(self, grace: float) -> None:
         """Kill the child's process group, `grace` seconds after a SIGTERM, and close its pipes."""

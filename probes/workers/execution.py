@@ -6,25 +6,40 @@ import json
 import math
 import re
 import traceback
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
 
 from probes.api import Probe, Run
 from probes.lazy import torch
-from probes.protocol.outcomes import Ended, Finding, Status, outage
+from probes.protocol.outcomes import Checkpoint, Ended, Finding, Resumed, Status, outage
 from probes.workers.trouble import host_trouble, own_probe_trouble
 
-_MACHINERY = re.compile(r"^<|/importlib/|/probes/(lazy|workers/forkserver)\.py$")
+_MACHINERY = re.compile(r"^<|/importlib/|/probes/(lazy|workers/(forkserver|worker))\.py$")
 
 
-def execute(probe: Probe, run: Run) -> Finding:
-    """Run a probe and return its finding, with the facts that it recorded."""
+@dataclass(frozen=True)
+class Attempt:
+    """One start of a job in a worker's fork."""
+
+    send_checkpoint: Callable[[Checkpoint], None]
+    resumed: Resumed | None
+
+
+def execute(probe: Probe, run: Run, attempt: Attempt | None = None) -> Finding:
+    """Run a probe and return its finding, with the facts that it recorded. Without `attempt` it cannot be resumed."""
+    if attempt:
+        run.send_checkpoint = attempt.send_checkpoint
+        run.resumed = attempt.resumed
     try:
         call(probe, run)
+        run.checkpoint(None)
         if run.device == "cuda" and probe.start == "warm" and torch.cuda.is_initialized():
             torch.cuda.synchronize()  # a kernel's failure surfaces only at a later call
         finding = run.passed()
+    except Ended as ended:
+        run.checkpoint(None)
+        finding = ended.finding
     except BaseException as error:
         finding = finding_for(error, on_gpu=run.device == "cuda")
     # Plain JSON only: unpickling a torch object, even its version string, would import torch in the supervisor.
@@ -40,9 +55,15 @@ def call(probe: Probe, run: Run) -> object:
     if isinstance(arguments.get("dtype"), str):
         arguments["dtype"] = getattr(torch, arguments["dtype"])
     if probe.start == "warm":
-        torch.default_generator.manual_seed(0)
+        reseed(run.device)
     function: Callable[..., object] = probe.function
     return function(run, **arguments)
+
+
+def reseed(device: str) -> None:
+    torch.default_generator.manual_seed(0)
+    if device == "cuda":
+        torch.cuda.manual_seed(0)  # it waits for CUDA to start, and does not start it
 
 
 def finding_for(error: BaseException, *, inside: Path | None = None, on_gpu: bool = True) -> Finding:

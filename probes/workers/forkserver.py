@@ -15,13 +15,14 @@ import time
 from collections import deque
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Deque, Iterator, Sequence, Tuple
 
 from probes.lazy import load_torch
 from probes.protocol.outcomes import Finding, outage
 from probes.workers import processes
-from probes.workers.child import Child, forked, isolated
-from probes.workers.execution import finding_for
+from probes.workers.child import Child, forked
+from probes.workers.execution import Attempt, finding_for
+from probes.workers.worker import Order, work
 
 _CLEAN_UP_SECONDS = 60
 _LOST = outage("the process that starts the probes was killed or is stuck; free some memory and run again")
@@ -29,10 +30,16 @@ _LOST = outage("the process that starts the probes was killed or is stuck; free 
 
 @dataclass(frozen=True)
 class Job:
-    work: Callable[[], Finding]
+    work: Callable[[Attempt], Finding]
     timeout: float
     warm: bool = True
     """It starts with torch imported."""
+    keep_process: bool = False
+    """Unless it fails, the next job runs in its process."""
+
+
+_Chain = Deque[Tuple[int, Job]]
+"""Numbered jobs that share a process, and so a worker."""
 
 
 @dataclass(frozen=True)
@@ -58,30 +65,54 @@ class ForkServer:
         """How `import torch` went. Warm jobs can be run once this has passed."""
         return self._importer.receive(timeout)
 
-    def isolated(self, work: Callable[[], Finding], timeout: float) -> Finding:
-        """Run one job in a fork that has torch imported."""
-        ((finding, _),) = self.run_jobs([Job(work, timeout)])
+    def isolated(self, function: Callable[[], Finding], timeout: float) -> Finding:
+        """Run one function in a fork that has torch imported."""
+        ((finding, _),) = self.run_jobs([Job(functools.partial(_once, function), timeout)])
         return finding
 
     def run_jobs(self, jobs: Sequence[Job]) -> Iterator[tuple[Finding, float]]:
         """Each job's finding and seconds, in the order of `jobs`. A caller that stops early must run nothing more."""
-        waiting = deque(enumerate(jobs))
+        waiting = deque(_chains(jobs))
+        taken: dict[Connection, _Chain] = {}
         running: dict[Connection, _Running] = {}
         finished: dict[int, tuple[Finding, float]] = {}
         for wanted in range(len(jobs)):
             while wanted not in finished:
-                while waiting and len(running) < self._lanes:
-                    index, job = waiting.popleft()
-                    worker = next(worker for worker in self._workers[job.warm] if worker not in running)
-                    running[worker] = _Running(index, job, time.monotonic())
-                    with contextlib.suppress(OSError):  # a dead worker shows when its answer is read
-                        worker.send((pickle.dumps(job.work), job.timeout))
+                taken = {worker: chain for worker, chain in taken.items() if chain or worker in running}
+                while waiting and len(taken) < self._lanes:
+                    _, first = waiting[0][0]
+                    worker = next(worker for worker in self._workers[first.warm] if worker not in taken)
+                    taken[worker] = waiting.popleft()
+                for worker, chain in taken.items():
+                    if worker not in running:
+                        running[worker] = _start(worker, *chain.popleft())
                 for index, finding, seconds in _collect(running):
                     finished[index] = (finding, seconds)
                     if finding.outage:
-                        finished.update({later: (finding, 0) for later, _ in waiting})
+                        for chain in (*waiting, *taken.values()):
+                            finished.update({later: (finding, 0) for later, _ in chain})
+                            chain.clear()
                         waiting.clear()
             yield finished.pop(wanted)
+
+
+def _once(function: Callable[[], Finding], _attempt: Attempt) -> Finding:
+    return function()
+
+
+def _chains(jobs: Sequence[Job]) -> list[_Chain]:
+    chains: list[_Chain] = []
+    for index, job in enumerate(jobs):
+        if index == 0 or not jobs[index - 1].keep_process:
+            chains.append(deque())
+        chains[-1].append((index, job))
+    return chains
+
+
+def _start(worker: Connection, index: int, job: Job) -> _Running:
+    with contextlib.suppress(OSError):  # a dead worker shows when its answer is read
+        worker.send(Order(pickle.dumps(job.work), job.timeout, job.keep_process))
+    return _Running(index, job, time.monotonic())
 
 
 def _collect(running: dict[Connection, _Running]) -> Iterator[tuple[int, Finding, float]]:
@@ -104,7 +135,7 @@ def _collect(running: dict[Connection, _Running]) -> Iterator[tuple[int, Finding
 def fork_server(lanes: int = 1) -> Iterator[ForkServer]:
     """Start the workers for `lanes` jobs at once, and end them on leaving."""
     with contextlib.ExitStack() as stack:
-        cold = [stack.enter_context(forked(_work, grace=2)).channel for _ in range(lanes)]
+        cold = [stack.enter_context(forked(work, grace=2)).channel for _ in range(lanes)]
         ours, theirs = zip(*(Pipe() for _ in range(lanes)))
         importer = stack.enter_context(forked(functools.partial(_import_and_work, theirs), grace=2))
         for our_end, their_end in zip(ours, theirs):
@@ -135,24 +166,4 @@ def _work_in_lane(lane: Connection, lanes: Sequence[Connection], _channel: Conne
     for other in lanes:
         if other is not lane:
             other.close()  # the supervisor learns of a worker's death when the last copy of its channel closes
-    _work(lane)
-
-
-def _work(channel: Connection) -> None:
-    """A worker's loop: run each job that arrives in a fork, and send back its finding."""
-    processes.raise_when_stopped()
-    with contextlib.suppress(EOFError):
-        while True:
-            work, timeout = channel.recv()
-            try:
-                finding = isolated(functools.partial(_call, work, channel), timeout)
-            except OSError as error:
-                finding = outage(f"cannot start a probe ({error}); check the free memory and the process limit")
-            channel.send(finding)
-
-
-def _call(pickled_work: bytes, workers_channel: Connection) -> Finding:
-    """Unpickled in the child, so that the imports that a job needs never touch the worker."""
-    workers_channel.close()
-    work: Callable[[], Finding] = pickle.loads(pickled_work)
-    return work()
+    work(lane)

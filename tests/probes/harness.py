@@ -26,9 +26,11 @@ from types import SimpleNamespace as Space
 
 __version__ = "2.1.0+cu121"
 version = Space(cuda="12.1")
-backends = Space(cuda=Space(matmul=Space(allow_tf32=True)), cudnn=Space(allow_tf32=True))
+cudnn = Space(allow_tf32=True, enabled=True, benchmark=False)
+backends = Space(cuda=Space(matmul=Space(allow_tf32=True)), cudnn=cudnn, mkldnn=Space(enabled=True))
+get_num_threads = lambda: 1
 default_generator = Space(manual_seed=lambda seed: None)
-cuda = Space(is_initialized=lambda: False)
+cuda = Space(is_initialized=lambda: False, manual_seed=lambda seed: None)
 distributed = Space(is_available=lambda: False)
 randn = lambda *shape: None
 _C = Space(_cuda_getArchFlags=lambda: "sm_50 sm_70 sm_80 sm_90")

@@ -14,8 +14,8 @@ from probes.protocol.outcomes import Finding
 from probes.protocol.request import Expected
 from probes.protocol.selection import matches
 from probes.supervisor import workspace
-from probes.workers.execution import execute
-from probes.workers.forkserver import fork_server
+from probes.workers.execution import Attempt, execute
+from probes.workers.forkserver import Job, fork_server
 from tests.probes.sabotages import gpu, identity, numbers, ranks
 
 TESTED_ELSEWHERE = ("sweep", "binaries", "extensions", "user")
@@ -27,10 +27,10 @@ PAIRS = [(probe, sabotage) for sabotage in SABOTAGES for probe in PROBES if matc
 TRIALS = {f"{probe.id} with {sabotage.name}": (probe, sabotage) for probe, sabotage in PAIRS}
 
 
-def trial(name: str) -> Finding:
+def trial(name: str, attempt: Attempt) -> Finding:
     probe, sabotage = TRIALS[name]
     sabotage.apply()
-    return execute(probe, Run(sabotage.device, sabotage.expected or Expected(), sabotage.gpu_count))
+    return execute(probe, Run(sabotage.device, sabotage.expected or Expected(), sabotage.gpu_count), attempt)
 
 
 def main(names: str, output: str) -> None:
@@ -40,7 +40,8 @@ def main(names: str, output: str) -> None:
         assert server.imported(300).status == "pass"
         for name in json.loads(Path(names).read_text()):
             probe, sabotage = TRIALS[name]
-            findings[name] = asdict(server.isolated(functools.partial(trial, name), sabotage.timeout or probe.timeout))
+            ((finding, _),) = server.run_jobs([Job(functools.partial(trial, name), sabotage.timeout or probe.timeout)])
+            findings[name] = asdict(finding)
     Path(output).write_text(json.dumps(findings))
 
 
