@@ -36,6 +36,7 @@ from probes.families import (
     threads,
 )
 from probes.families.sweep import family as sweep
+from probes.families.training import family as training
 from probes.protocol.outcomes import BadInput
 from probes.protocol.request import Request, UserFile
 from probes.protocol.selection import Selection, matches, may_match, nearest
@@ -53,6 +54,7 @@ FAMILIES = (
     fft,
     convolution,
     attention,
+    training,
     ddp,
     collectives,  # more probes of the family `ddp`
     sweep,

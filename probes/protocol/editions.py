@@ -27,6 +27,7 @@ SINCE = {
     "projection": 1,
     "sweep": 1,
     "threads": 1,
+    "training": 3,
 }
 
 
