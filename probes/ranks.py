@@ -1,4 +1,4 @@
-"""Runs a function on two ranks, started by torchrun or forked, and brings back what each returned."""
+"""Runs a function on one or two ranks, started by torchrun or forked, and brings back what each returned."""
 
 from __future__ import annotations
 
@@ -36,14 +36,22 @@ def on_two_ranks(run: Run, function: Callable[..., Any], *arguments: Any) -> lis
         folder = Path(name)
         (folder / "job").write_bytes(pickle.dumps(job))
         (folder / "rank.py").write_text(_RANK_SCRIPT.format(root=str(IMPORT_ROOT), folder=name))
-        return _answers(folder, _torchrun(folder / "rank.py"))
+        return _answers(folder, _torchrun(folder / "rank.py"), WORLD_SIZE)
 
 
 def on_two_forks(run: Run, function: Callable[..., Any], *arguments: Any) -> list[Any]:
     """The same without torchrun's imports. Call it first: neither CUDA nor a thread pool survives a fork."""
-    job = _Job(_backend(run), run.device, function, arguments)
-    with tempfile.TemporaryDirectory() as name:
-        return _answers(Path(name), _fork(Path(name), job))
+    return _on_forks(_Job(_backend(run), run.device, function, arguments))
+
+
+def on_one_fork(run: Run, function: Callable[..., Any], *arguments: Any) -> Any:
+    """The same in a group of one rank, which is all that NCCL admits on one GPU."""
+    need_distributed(run)
+    backend = "nccl" if run.device == "cuda" else "gloo"
+    if backend == "nccl" and not torch.distributed.is_nccl_available():
+        run.skip("this torch was built without NCCL")
+    (answer,) = _on_forks(_Job(backend, run.device, function, arguments, world_size=1))
+    return answer
 
 
 def need_distributed(run: Run) -> None:
@@ -63,6 +71,7 @@ class _Job:
     device_type: str
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
+    world_size: int = WORLD_SIZE
 
     def work(self, rank: int, meeting_file: Path | None) -> Any:
         """Join the process group and call the function. The ranks meet in the file, or where torchrun says."""
@@ -72,12 +81,17 @@ class _Job:
             torch.cuda.set_device(device)
         loopback = "lo" if sys.platform == "linux" else "lo0"
         os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-        store = torch.distributed.FileStore(str(meeting_file), WORLD_SIZE) if meeting_file else None
-        torch.distributed.init_process_group(self.backend, store=store, rank=rank, world_size=WORLD_SIZE)
+        store = torch.distributed.FileStore(str(meeting_file), self.world_size) if meeting_file else None
+        torch.distributed.init_process_group(self.backend, store=store, rank=rank, world_size=self.world_size)
         answer = self.function(rank, device, *self.arguments)
         torch.distributed.barrier()
         # No destroy_process_group(): it can deadlock, holding the GIL while a gloo thread needs it to free a tensor.
         return answer
+
+
+def _on_forks(job: _Job) -> list[Any]:
+    with tempfile.TemporaryDirectory() as name:
+        return _answers(Path(name), _fork(Path(name), job), job.world_size)
 
 
 def _backend(run: Run) -> str:
@@ -97,7 +111,8 @@ def _run_rank(folder: Path, rank: int, job: Callable[[], _Job], meeting_file: Pa
     try:
         faulthandler.enable(os.open(folder / f"stack{rank}", os.O_WRONLY | os.O_CREAT), all_threads=False)
         try:
-            answer = job().work(rank, meeting_file)
+            loaded = job()
+            answer = loaded.work(rank, meeting_file)
         except BaseException as error:
             answer = finding_for(error)
         partial = folder / f"answer{rank}.partial"
@@ -105,23 +120,23 @@ def _run_rank(folder: Path, rank: int, job: Callable[[], _Job], meeting_file: Pa
         partial.replace(partial.with_suffix(""))
         if not isinstance(answer, Finding):
             code = 0
-            _wait_for_answers(folder)
+            _wait_for_answers(folder, loaded.world_size)
     except BaseException:
         traceback.print_exc()
     finally:
         os._exit(code)  # a fork must never unwind into the probe
 
 
-def _wait_for_answers(folder: Path) -> None:
+def _wait_for_answers(folder: Path, world_size: int) -> None:
     """A rank that left early would reset a connection that the other may still be reading."""
-    while not all((folder / f"answer{rank}").exists() for rank in range(WORLD_SIZE)):
+    while not all((folder / f"answer{rank}").exists() for rank in range(world_size)):
         time.sleep(0.005)
 
 
 def _fork(folder: Path, job: _Job) -> dict[int, int]:
-    """Run the job in two forks and return their exit codes. Like torchrun, stop one rank when the other fails."""
+    """Run each rank in a fork and return their exit codes. Like torchrun, stop one rank when the other fails."""
     running = {}
-    for rank in range(WORLD_SIZE):
+    for rank in range(job.world_size):
         running[rank] = os.fork()
         if running[rank] == 0:
             torch.set_num_threads(1)
@@ -164,13 +179,13 @@ def _torchrun(script: Path) -> dict[int, int]:
     return {}
 
 
-def _answers(folder: Path, exit_codes: dict[int, int]) -> list[Any]:
+def _answers(folder: Path, exit_codes: dict[int, int], world_size: int) -> list[Any]:
     """What each rank returned. If any failed, the probe ends with the failure that caused the others."""
     answers = []
     crashes: list[Finding] = []
     errors_by_time: list[tuple[int, Finding]] = []
     stopped: list[Finding] = []
-    for rank in range(WORLD_SIZE):
+    for rank in range(world_size):
         answer_file = folder / f"answer{rank}"
         if answer_file.exists():
             answer = pickle.loads(answer_file.read_bytes())

@@ -6,7 +6,7 @@ from typing import Any, Iterator
 
 from probes.api import Run, probe
 from probes.lazy import Tensor, torch
-from probes.ranks import WORLD_SIZE, need_distributed, on_two_forks
+from probes.ranks import WORLD_SIZE, need_distributed, on_one_fork, on_two_forks
 
 # Of float32. NCCL changes protocol with the size, and has failed from exactly 512 KiB up.
 LENGTHS = (1, 3, 1000, 2**17 - 1, 2**17, 2**20 + 1)
@@ -20,7 +20,8 @@ def held_by(rank: int, length: int) -> Tensor:
 def exchanges(rank: int, device: Any, length: int) -> Iterator[tuple[str, Tensor, Tensor]]:
     """The name of each collective, what it left on this rank, and what it should have."""
     distributed = torch.distributed
-    held = torch.stack([held_by(holder, length) for holder in range(WORLD_SIZE)])
+    ranks = distributed.get_world_size()
+    held = torch.stack([held_by(holder, length) for holder in range(ranks)])
 
     def mine() -> Tensor:
         return held[rank].to(device, copy=True)
@@ -29,7 +30,7 @@ def exchanges(rank: int, device: Any, length: int) -> Iterator[tuple[str, Tensor
         reduced = mine()
         distributed.all_reduce(reduced, getattr(distributed.ReduceOp, name))
         yield f"all_reduce ({name})", reduced, expected
-    for root in range(WORLD_SIZE):
+    for root in range(ranks):
         copied = mine()
         distributed.broadcast(copied, root)
         yield f"broadcast from rank {root}", copied, held[root]
@@ -37,39 +38,52 @@ def exchanges(rank: int, device: Any, length: int) -> Iterator[tuple[str, Tensor
     distributed.reduce(reduced, 0)
     if rank == 0:
         yield "reduce", reduced, held.sum(0)
-    gathered = [torch.zeros(length, device=device) for _ in range(WORLD_SIZE)]
+    gathered = [torch.zeros(length, device=device) for _ in range(ranks)]
     distributed.all_gather(gathered, mine())
     yield "all_gather", torch.stack(gathered), held
     # Rank r sends row s of this, times r + 1, to rank s.
     outgoing = (held * (rank + 1)).to(device)
     incoming = torch.zeros_like(outgoing)
     distributed.all_to_all_single(incoming, outgoing)
-    yield "all_to_all_single", incoming, torch.arange(1, WORLD_SIZE + 1)[:, None] * held[rank]
+    yield "all_to_all_single", incoming, torch.arange(1, ranks + 1)[:, None] * held[rank]
 
 
 def check_exchanges(rank: int, device: Any) -> None:
     run = Run(device.type)
     for length in LENGTHS:
         for name, actual, expected in exchanges(rank, device, length):
-            if not torch.equal(actual.cpu(), expected):
-                wrong = int((actual.cpu() != expected).sum())
-                run.require(False, f"{name} of {4 * length:,} bytes left {wrong:,} wrong elements")
+            require_equal(run, actual, expected, f"{name} of {4 * length:,} bytes")
 
 
-@probe(
-    "ddp/collectives",
-    alone=True,
-    timeout=300,
-    advice=(
-        "if NCCL does not start, give the container more shared memory (--shm-size=1g); "
-        "if only large messages fail, use a torch with a newer NCCL than 2.26"
-    ),
-    url="https://github.com/NVIDIA/nccl/issues/2418",
-)
+def require_equal(run: Run, actual: Tensor, expected: Tensor, what: str) -> None:
+    if not torch.equal(actual.cpu(), expected):
+        wrong = int((actual.cpu() != expected).sum())
+        run.require(False, f"{what} left {wrong:,} wrong elements")
+
+
+@probe("ddp/collectives", alone=True, timeout=300)
 def collectives(run: Run) -> None:
     if run.device == "cuda" and run.gpu_count < WORLD_SIZE:  # a pass over gloo would seem to vouch for NCCL
-        run.skip("NCCL needs two GPUs, so it was not tested")
+        run.skip("NCCL needs two GPUs to exchange between ranks, so that was not tested")
     on_two_forks(run, check_exchanges)
+
+
+def check_one_rank(rank: int, device: Any) -> None:
+    check_exchanges(rank, device)
+    if torch.distributed.get_backend() != "nccl":
+        return
+    # With one rank, NCCL skips or merely copies a reduction unless it has to scale the terms. gloo has no such sum.
+    for length in LENGTHS:
+        held = held_by(rank, length)
+        reduced = held.to(device, copy=True)
+        torch.distributed.all_reduce(reduced, torch.distributed._make_nccl_premul_sum(0.5))
+        require_equal(Run(device.type), reduced, held / 2, f"all_reduce (halved SUM) of {4 * length:,} bytes")
+
+
+@probe("ddp/one-rank", blocking=False, devices=("cuda",), timeout=300, alone=True)
+def one_rank(run: Run) -> None:
+    """One GPU is enough to show that NCCL loads, starts and runs its kernels."""
+    on_one_fork(run, check_one_rank)
 
 
 def gather_first_columns(rank: int, _device: Any) -> list[Tensor] | None:
@@ -79,13 +93,7 @@ def gather_first_columns(rank: int, _device: Any) -> list[Tensor] | None:
     return columns
 
 
-@probe(
-    "ddp/strided-gather",
-    blocking=False,
-    devices=("cpu",),
-    advice="call .contiguous() on what you give to gather, or use a newer torch",
-    url="https://github.com/pytorch/pytorch/issues/74809",
-)
+@probe("ddp/strided-gather", blocking=False, devices=("cpu",))
 def strided_gather(run: Run) -> None:
     columns, _ = on_two_forks(run, gather_first_columns)
     gathered = [column.tolist() for column in columns]
@@ -93,13 +101,7 @@ def strided_gather(run: Run) -> None:
     run.require(gathered == expected, f"gloo gathered the columns {expected} as {gathered}")
 
 
-@probe(
-    "ddp/store",
-    blocking=False,
-    devices=("cpu",),
-    advice="torchrun's rendezvous needs this call: use a newer torch, or Python 3.11",
-    url="https://github.com/pytorch/pytorch/issues/125990",
-)
+@probe("ddp/store", blocking=False, devices=("cpu",))
 def store(run: Run) -> None:
     need_distributed(run)
     shared = torch.distributed.HashStore()

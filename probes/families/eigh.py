@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 from probes.api import Run, probe
 from probes.families._capacity import gpu_memory
+from probes.families._cases import try_each
 from probes.families._numerics import FLOATS, epsilon, exact, geometric, identity, with_eigenvalues
 from probes.lazy import DType, Tensor, torch
 
@@ -14,8 +16,6 @@ from probes.lazy import DType, Tensor, torch
 SIZES = (512, 513)
 ABOVE_JACOBI: dict[str, Any] = {"devices": ("cuda",), "dtype": ("float32",), "size": (513,)}
 IMAGE_SIDE = {"cpu": 8, "cuda": 28}
-SYEVD_REPORT = "https://github.com/pytorch/pytorch/issues/94772"
-SYEVD_ADVICE = "on a GPU, use a torch built for CUDA 12.1 update 1 or later, or decompose such matrices on the CPU"
 
 
 def device_works(run: Run) -> bool:
@@ -77,12 +77,29 @@ def graded(run: Run, dtype: DType, size: int) -> None:
     check_eigh(run, with_eigenvalues(known).to(dtype), known)
 
 
-@probe("eigh/ill-conditioned", advice=SYEVD_ADVICE, url=SYEVD_REPORT, dtype=FLOATS, size=SIZES)
-def ill_conditioned(run: Run, dtype: DType, size: int) -> None:
-    """Crashes syevd before CUDA 12.1 update 1. At size 512, only float64 reaches syevd."""
+def rank_three(dtype: DType, size: int) -> Tensor:
     matrix = torch.ones(size, size, dtype=dtype)
     matrix[0, 0], matrix[-1, -1] = 1e-5, 1e5
-    check_eigh(run, matrix)
+    return matrix
+
+
+@probe("eigh/ill-conditioned", dtype=FLOATS, size=SIZES)
+def ill_conditioned(run: Run, dtype: DType, size: int) -> None:
+    """Crashes syevd before CUDA 12.1 update 1. At size 512, only float64 reaches syevd.
+
+    https://github.com/pytorch/pytorch/issues/94772
+    """
+    matrix = rank_three(dtype, size)
+    values, vectors = map(exact, decompose(run, matrix))
+    matrix = exact(matrix)
+    tolerance = 16 * size * epsilon(dtype)
+    scale = matrix.norm()
+    run.within((values.sum() - matrix.trace()).abs() / scale, tolerance, "the eigenvalues add up to the trace")
+    run.within(values[1:-2].abs().max() / scale, tolerance, "all but three eigenvalues are 0")
+    nonzero = [0, -2, -1]  # one is negative
+    values, vectors = values[nonzero], vectors[:, nonzero]
+    run.close(vectors.T @ vectors, identity(3), tolerance, "V'V = I for the three nonzero eigenvalues")
+    run.within((matrix @ vectors - vectors * values).norm(dim=0).max() / scale, tolerance, "Av = lambda v")
 
 
 def classifier_gradient(side: int) -> Tensor:
@@ -93,31 +110,65 @@ def classifier_gradient(side: int) -> Tensor:
     return (surprise.T @ images / len(images)).flatten()
 
 
-@probe("eigh/rank-one", timeout=300, advice=SYEVD_ADVICE, url=SYEVD_REPORT)
-def rank_one(run: Run) -> None:
-    """On a GPU this is the reported 7840 x 7840, so a few random mixtures stand for all the eigenvectors."""
+def decompose_rank_one(run: Run) -> tuple[Tensor, Tensor, Tensor]:
+    """A gradient g, with the eigenvalues and eigenvectors of gg'. On a GPU that is the reported 7840 x 7840."""
     gradient = classifier_gradient(IMAGE_SIDE[run.device])
     with gpu_memory(run, 2):
-        values, vectors = map(exact, decompose(run, gradient.outer(gradient)))
-    gradient = exact(gradient)
+        values, vectors = decompose(run, gradient.outer(gradient))
+    return exact(gradient), exact(values), vectors
+
+
+def rank_one_tolerance(size: int) -> float:
+    return 16 * min(size, SIZES[-1]) * epsilon(torch.float32)
+
+
+@probe("eigh/rank-one", timeout=300)
+def rank_one(run: Run) -> None:
+    """The input of https://github.com/pytorch/pytorch/issues/94772. Its other vectors are left to eigh/null-space."""
+    gradient, values, vectors = decompose_rank_one(run)
     size = len(gradient)
     largest = gradient.square().sum()
     known = torch.cat([torch.zeros(size - 1), largest[None]])
-    tolerance = 16 * min(size, SIZES[-1]) * epsilon(torch.float32)
+    tolerance = rank_one_tolerance(size)
     run.within((values - known).abs().max() / largest, tolerance, "the eigenvalues are g'g and zeros")
-    mixtures = torch.randn(8, size, dtype=torch.float64)
-    run.close(mixtures @ vectors.T @ vectors, mixtures, tolerance, "V'V = I")
-    top = vectors[:, -1]
-    run.close(gradient * gradient.dot(top), values[-1] * top, tolerance, "Av = lambda v for the largest eigenvalue")
+    top = exact(vectors[:, -1])
+    if gradient.dot(top) < 0:
+        top = -top
+    run.close(top, gradient / gradient.norm(), tolerance, "the top eigenvector is g / |g|")
 
 
-@probe(
-    "eigh/large-diagonal",
-    advice="use another release of torch (2.5.0 to 2.6.0 fail, 2.7.0 does not), or decompose in float64",
-    url="https://github.com/pytorch/pytorch/issues/145801",
-)
+def rank_one_null_space(run: Run) -> None:
+    """A few random mixtures stand for all the eigenvectors."""
+    gradient, _, vectors = decompose_rank_one(run)
+    vectors = exact(vectors)
+    mixtures = torch.randn(8, len(gradient), dtype=torch.float64)
+    run.close(mixtures @ vectors.T @ vectors, mixtures, rank_one_tolerance(len(gradient)), "V'V = I")
+
+
+def rank_three_null_space(run: Run, dtype: DType, size: int) -> None:
+    check_eigh(run, rank_three(dtype, size))
+
+
+@probe("eigh/null-space", blocking=False, timeout=300, matrix=("rank-one", "ill-conditioned"))
+def null_space(run: Run, matrix: str) -> None:
+    """The eigenvectors of the zero eigenvalues of the two matrices above, which few programs use."""
+    if matrix == "rank-one":
+        rank_one_null_space(run)
+        return
+    cases = []
+    for name in FLOATS:
+        for size in SIZES:
+            check = functools.partial(rank_three_null_space, run, getattr(torch, name), size)
+            cases.append((f"{name} of size {size}", check))
+    try_each(run, cases)
+
+
+@probe("eigh/large-diagonal")
 def large_diagonal(run: Run) -> None:
-    """LAPACK returns the size of its workspace as a float32, which from here on may round it down."""
+    """LAPACK returns the size of its workspace as a float32, which from here on may round it down.
+
+    https://github.com/pytorch/pytorch/issues/145801
+    """
     size = 2900
     known = torch.arange(1.0, size + 1)
     with gpu_memory(run, 0.5):

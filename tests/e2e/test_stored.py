@@ -12,6 +12,9 @@ from builder.recipe.identity import committed_inputs
 from builder.recipe.lock_state import committed_state
 from builder.results import known_good
 from builder.results.store import Store
+from builder.results.suite import built_in_probes
+from builder.results.wording import NAMED_PROBES
+from builder.util.text import listed
 from probes.protocol.editions import edition_of
 
 RELEASES = sorted((Path(__file__).parents[1] / "data/stored").iterdir())
@@ -66,16 +69,26 @@ def first(project):
     return path
 
 
-def test_edition_1_waits_only_for_its_skips_and_own_probes(project, first):
+def waiting_for(skipped=()):
+    """The blocking probes of the CPU that were skipped, or are new or changed since, and then the user's."""
+    blocking = [probe.id for probe in built_in_probes().values() if probe.blocking and "cpu" in probe.devices]
+    return [name for name in blocking if name in skipped or edition_of(name) > 1] + ["user/imports"]
+
+
+def waive(project, names):
+    waivers = "".join(f"      - {{probe: '{name}', reason: not needed}}\n" for name in names)
+    rewrite(project, "matrix.yaml", "    waive:\n", f"    waive:\n{waivers}")
+
+
+def test_edition_1_waits_only_for_its_skips_and_for_own_or_changed_probes(project, first):
     stored = {name: (project.path / name).read_bytes() for name in project.files()}
     skipped = [each["id"] for each in json.loads(first.read_bytes())["probes"] if each["status"] == "skipped"]
-    waiting = [name for name in skipped if built_in()[name]] + ["user/imports"]
+    waiting = waiting_for(skipped)
     for verdict in on_the_cpu(project):
         (reason,) = (reason["text"] for reason in verdict["reasons"] if reason["id"] == "waiting")
-        assert (verdict["verdict"], reason.rpartition(": ")[2]) == ("likely", ", ".join(waiting) + ".")
+        assert (verdict["verdict"], reason.rpartition(": ")[2]) == ("likely", f"{listed(waiting, NAMED_PROBES)}.")
 
-    waivers = "".join(f"      - {{probe: '{name}', reason: not needed}}\n" for name in waiting)
-    rewrite(project, "matrix.yaml", "    waive:\n", f"    waive:\n{waivers}")
+    waive(project, waiting)
     assert [verdict["verdict"] for verdict in on_the_cpu(project)] == ["good", "good"]
     del stored["matrix.yaml"]
     assert {name: (project.path / name).read_bytes() for name in stored} == stored
@@ -93,8 +106,8 @@ def test_a_failure_of_edition_1_stands(project, first, name):
 def test_an_entry_of_edition_1_counts_without_its_result(project, first):
     first.unlink()
     rewrite(project, "matrix.yaml", "    require: [ddp/store]\n", "")
-    assert on_the_cpu(project)[1]["reasons"][0]["text"].endswith(": user/imports.")
-    rewrite(project, "matrix.yaml", "probe: fft,", "probe: user,")
+    assert on_the_cpu(project)[1]["reasons"][0]["text"].endswith(f": {listed(waiting_for(), NAMED_PROBES)}.")
+    waive(project, waiting_for())
     assert on_the_cpu(project)[1]["verdict"] == "good"
 
 

@@ -9,7 +9,7 @@ from builder.results.standing import History
 from builder.results.suite import Suite, built_in_probes
 from builder.results.summaries import summarise
 from builder.verdicts.evidence import evidence_of
-from probes.protocol.editions import EDITION
+from probes.protocol.editions import EDITION, edition_of
 
 START = datetime(2026, 1, 1, tzinfo=timezone.utc)
 NOW = datetime(2026, 6, 1, tzinfo=timezone.utc)
@@ -26,7 +26,7 @@ def record(**fields):
 
 
 def probe(status="pass", device="cpu", id="eigh/rank-one", **fields):
-    return {"id": id, "device": device, "status": status, **fields}
+    return {"id": id, "device": device, "status": status, "edition": edition_of(id), **fields}
 
 
 def whole(*probes, devices=("cpu",)):

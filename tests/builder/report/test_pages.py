@@ -209,7 +209,7 @@ def test_a_cell_whose_results_no_longer_count_is_marked(lab):
 
 def test_a_real_result_is_shown_whole(lab):
     real = json.loads((Path(__file__).parent / "real-result.json").read_bytes())
-    lab.run(CELL, *real["probes"], environment=real["environment"])
+    lab.run(CELL, *(probe(**each) for each in real["probes"]), environment=real["environment"])
     lab.write_report(CELL)
     page = Page(lab.read(f"cells/{CELL}.html"))
     assert sum(name.startswith("probe~cpu~") for name in page.values("id")) == len(real["probes"])

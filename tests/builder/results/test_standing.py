@@ -140,9 +140,9 @@ def test_a_changed_or_promoted_built_in_probe(monkeypatch):
         patch.setattr(suite, "built_in_probes", lambda: promoted)
         assert [judge(each).verdict for each in (passed, failed, on_cpu())] == ["good", "bad", "likely"]
 
-    monkeypatch.setattr(suite, "built_in_editions", lambda: {EIGH: 3})
-    wrong, today = on_cpu(probe("wrong")), on_cpu(probe(edition=3), edition=3)
-    assert [judge(*runs).verdict for runs in ([on_cpu()], [wrong], [wrong, today])] == ["likely", "bad", "good"]
+    wrong, passed, today = on_cpu(probe("wrong")), on_cpu(), on_cpu(probe(edition=99), edition=99)
+    monkeypatch.setattr(suite, "built_in_editions", lambda: {EIGH: 99})
+    assert [judge(*runs).verdict for runs in ([passed], [wrong], [wrong, today])] == ["likely", "bad", "good"]
     assert judge(today, on_cpu(probe("wrong"))).verdict == "bad"
 
 

@@ -31,14 +31,38 @@ SYEVD_FAILED = RuntimeError("cusolver error: CUSOLVER_STATUS_EXECUTION_FAILED")
 LAZY_WRAPPER = "lazy wrapper should be called at most once"
 
 
-def damaged_eigh(glob: str) -> list[Sabotage]:
+def damaged_eigh(glob: str, vectors: tuple[str, ...] = USUAL) -> list[Sabotage]:
     def one(part: int, kind: str) -> Sabotage:
         def change(result: Any) -> list[Any]:
             return [DAMAGE[kind](each) if index == part else each for index, each in enumerate(result)]
 
         return Sabotage(f"{('values', 'vectors')[part]}: {kind}", glob, wrap("linalg.eigh", change))
 
-    return [one(part, kind) for part in (0, 1) for kind in USUAL]
+    return [*(one(0, kind) for kind in USUAL), *(one(1, kind) for kind in vectors)]
+
+
+def with_vector(column: int, change: Callable[[Any], Any]) -> Callable[[], None]:
+    """Change one eigenvector. Column 1 belongs to a zero eigenvalue of both low-rank matrices."""
+
+    def changed(result: Any) -> Any:
+        result[1][:, column] = change(result[1][:, column])
+        return result
+
+    return wrap("linalg.eigh", changed)
+
+
+def low_rank_sabotages(matrix: str) -> list[Sabotage]:
+    """The blocking probe answers for the vectors that are used, and the advisory one for the others."""
+    blocking, advisory = f"eigh/{matrix}", f"eigh/null-space[{matrix}]"
+    sabotages = damaged_eigh(blocking, vectors=("zeros", "1% too large", "wrong order"))
+    sabotages.append(Sabotage("the other sign", blocking, with_vector(-1, lambda vector: -vector), "pass"))
+    for kind in ("zeros", "one NaN", "1% too large"):
+        sabotages.append(Sabotage(f"the top vector: {kind}", blocking, with_vector(-1, DAMAGE[kind])))
+        sabotages.append(Sabotage(f"a null vector: {kind}", blocking, with_vector(1, DAMAGE[kind]), "pass"))
+    for kind in ("zeros", "one NaN"):
+        sabotages.append(Sabotage(f"a null vector: {kind}", advisory, with_vector(1, DAMAGE[kind]), says="V'V = I"))
+    longer = wrap("linalg.eigh", lambda result: (result[0], result[1] * 1.01))
+    return [*sabotages, Sabotage("vectors: 1% too large", advisory, longer, says="V'V = I")]
 
 
 def lose_the_context(result: Any) -> Any:
@@ -118,11 +142,9 @@ SABOTAGES = [
         "invalid device function",
     ),
     Sabotage("one back end", "inverse/batched", wrong_only_for(17, 17, 17), says="17 x 17 x 17"),
-    *[
-        each
-        for name in ("spectrum", "low-rank", "graded", "ill-conditioned", "rank-one")
-        for each in damaged_eigh(f"eigh/{name}")
-    ],
+    *[each for name in ("spectrum", "low-rank", "graded") for each in damaged_eigh(f"eigh/{name}")],
+    *low_rank_sabotages("ill-conditioned"),
+    *low_rank_sabotages("rank-one"),
     *after(READ_OFF_THE_DIAGONAL, "a right answer", damaged_eigh("eigh/large-diagonal")),
     Sabotage("syevd fails", "eigh/rank-one", wrap("linalg.eigh", fail(SYEVD_FAILED)), "error", "EXECUTION_FAILED (at"),
     Sabotage(

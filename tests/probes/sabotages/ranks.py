@@ -8,11 +8,11 @@ from typing import Any, Callable
 
 from probes.families import ddp
 from probes.lazy import torch
-from tests.probes.sabotages.tools import DAMAGE, USUAL, Sabotage, after, fail, hang, patch, segfault, wrap
+from tests.probes.sabotages.tools import DAMAGE, USUAL, Sabotage, after, fail, hang, patch, segfault, together, wrap
 
 TROUBLE = {**DAMAGE, "segfault": segfault, "hang": hang, "exception": fail(RuntimeError("no such kernel"))}
 DEAD, RAISED = ("crash", "rank 1 died of SIGSEGV"), ("error", "rank 1: RuntimeError: no such kernel")
-COLLECTIVES, UNUSED = "ddp/collectives", "ddp/unused-parameters"
+COLLECTIVES, UNUSED, ONE_RANK = "ddp/collectives", "ddp/unused-parameters", "ddp/one-rank"
 
 
 def under_torchrun(name: str) -> Callable[[], None]:
@@ -58,6 +58,24 @@ def store_that(compare_set: Callable[[dict, str, bytes, bytes], Any]) -> Callabl
     return patch("distributed.HashStore", lambda _: Store)
 
 
+def as_nccl(*, scales: bool) -> Callable[[], None]:
+    """gloo under NCCL's name, with NCCL's scaled sum. A scaled sum that does not scale is a kernel that never ran."""
+
+    def all_reduce(real: Any, tensor: Any, operation: Any) -> None:
+        if not isinstance(operation, float):
+            real(tensor, operation)
+            return
+        real(tensor.mul_(operation if scales else 1))
+
+    return together(
+        wrap("distributed.get_backend", lambda _: "nccl"),
+        patch("distributed._make_nccl_premul_sum", lambda _: float),
+        patch("distributed.all_reduce", lambda real: functools.partial(all_reduce, real)),
+    )
+
+
+NO_NCCL = wrap("distributed.is_nccl_available", lambda _: False)
+NO_START = wrap("distributed.init_process_group", fail(RuntimeError("NCCL error: unhandled system error")))
 CONTIGUOUS = patch("distributed.gather", lambda real: lambda tensor, into: real(tensor.contiguous(), into))
 NO_SEARCH = patch("nn.parallel.DistributedDataParallel", lambda real: lambda model, **_: real(model))
 NO_AVERAGE = patch("nn.parallel.DistributedDataParallel", lambda _: lambda model, **_: model)
@@ -80,6 +98,14 @@ SABOTAGES = [
     Sabotage("rank leaves", COLLECTIVES, on_rank_1("distributed.broadcast", lambda _: os._exit(7)), "crash", "code 7"),
     Sabotage("rank hangs", COLLECTIVES, on_rank_1("distributed.broadcast", hang), "timeout", timeout=2),
     Sabotage("one GPU", COLLECTIVES, lambda: None, "skipped", "NCCL needs two GPUs", device="cuda", gpu_count=1),
+    Sabotage("gloo", ONE_RANK, lambda: None, "pass"),
+    Sabotage("a scaled sum", ONE_RANK, as_nccl(scales=True), "pass"),
+    Sabotage("a kernel that never ran", ONE_RANK, as_nccl(scales=False), says="halved SUM"),
+    Sabotage("all_reduce: 1% too large", ONE_RANK, spoilt("all_reduce", "1% too large"), says="all_reduce"),
+    Sabotage("all_gather: zeros", ONE_RANK, spoilt("all_gather", "zeros"), says="all_gather"),
+    Sabotage("no start", ONE_RANK, NO_START, "error", "rank 0: RuntimeError: NCCL error"),
+    Sabotage("dead rank", ONE_RANK, wrap("distributed.broadcast", segfault), "crash", "rank 0 died of SIGSEGV"),
+    Sabotage("no NCCL", ONE_RANK, NO_NCCL, "skipped", "built without NCCL", device="cuda", gpu_count=1),
     *after(
         CONTIGUOUS, "its advice", [Sabotage(kind, "ddp/strided-gather", spoilt("gather", kind, 1)) for kind in USUAL]
     ),
