@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 from typing import Any, Callable, Literal, NoReturn, Sequence, TypeVar
 
@@ -32,17 +32,6 @@ class Probe:
     group: str = ""
     alone: bool = False
 
-    def advised(self, finding: Finding) -> Finding:
-        """End a failure's message with what to do and where it was reported. A crash cannot do that for itself."""
-        if not finding.failed:
-            return finding
-        lines = [finding.message] if finding.message else []
-        if self.advice:
-            lines.append(f"What to do: {self.advice}")
-        if self.url:
-            lines.append(f"Report: {self.url}")
-        return replace(finding, message="\n".join(lines))
-
 
 def probe(
     name: str,
@@ -62,6 +51,7 @@ def probe(
     The function gets a `Run` and one value of each variant; a `dtype` is declared by name and arrives as torch's.
     Its process has torch imported (`warm`), imports it on first use (`cold`), or does without it (`bare`).
     However it fails, its message ends with `advice` and with `url`, the report of the fault that it looks for.
+    An entry of `probes.protocol.cures` that fits the environment and the error takes the place of both.
 
     Built-in probes that follow one another in a `group` share a process until one fails, and so pay for a slow import
     once. On a GPU they all do, since a new context is slow, but for those that need to be `alone` to fork.

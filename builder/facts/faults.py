@@ -1,6 +1,5 @@
 """Known faults, the shipped ones and the user's, and which environments they match."""
 
-import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,16 +13,14 @@ from builder import facts
 from builder.facts import values
 from builder.facts.gpus import Gpu
 from builder.facts.values import OneOrMore
-from builder.facts.versions import numbers
 from builder.util.validation import Section
+from probes.protocol.ranges import in_range, is_range
 
-COMPARISONS = {"<=": operator.le, ">=": operator.ge, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
-CLAUSE = re.compile(r"\s*(<=|>=|!=|==|<|>|)\s*(\d{1,20}(?:\.\d{1,20})*)(?:\.\*)?\s*", re.ASCII)
 LIBRARIES = ("cusolver", "cublas", "cudnn", "nccl")
 
 
 def _check_range(text: str) -> str:
-    if text != "*" and not all(CLAUSE.fullmatch(clause) for clause in text.split(",")):
+    if not is_range(text):
         raise ValueError(f"{text!r} is not a range of versions. Write it like 2.4, '>=2.1,<2.4' or '*'.")
     return text
 
@@ -35,21 +32,6 @@ def _check_pattern(text: str) -> str:
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"{text!r} is not a regular expression ({error}). Correct it.") from error
     return text
-
-
-@cache
-def in_range(version: str, wanted: str) -> bool:
-    """Compares by as many components as each bound has: 2.4.1 is in `2.4` and in `<=2.4`."""
-    for text in wanted.split(","):
-        clause = CLAUSE.fullmatch(text)
-        if clause is None:  # `*`
-            continue
-        compare = COMPARISONS.get(clause[1], operator.eq)
-        bound = numbers(clause[2])
-        padded = numbers(version) + (0,) * len(bound)
-        if not compare(padded[: len(bound)], bound):
-            return False
-    return True
 
 
 @dataclass(frozen=True)
@@ -132,6 +114,7 @@ class Fault(Section):
     url: values.Link | None = None
     probe: Annotated[list[values.Glob], OneOrMore] = Field(default_factory=list)
     device: Annotated[Literal["cuda", "cpu", "any"], values.AnyCase] = "cuda"
+    advisory: bool = False  # a corner case: no reason to avoid an environment, unless the matrix requires its probe
     when: Annotated[list[Conditions], OneOrMore] = Field(default_factory=list)  # any one of them
     errors: Annotated[list[Annotated[str, AfterValidator(_check_pattern)]], OneOrMore] = Field(default_factory=list)
 

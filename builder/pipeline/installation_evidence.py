@@ -19,6 +19,7 @@ from builder.results.suite import Suite
 from builder.results.summaries import Summary
 from builder.runtimes.gpus import Device
 from builder.util.text import counted, listed, printable
+from probes.protocol import messages
 from probes.protocol.selection import matches
 
 SHOWN_FAILURES = 10
@@ -116,18 +117,25 @@ def passed_note(result: Result, hardware: str = "") -> str:
 
 
 def _probes_failed(cell: str | None, probes: Sequence[Probe], sources: Sequence[reasons.Reason]) -> ProbesFailed:
-    """Each message once, and then the runs that found the failures, with what would end them."""
-    by_message: dict[tuple[str, str, str], dict[str, Probe]] = {}
+    """Each error once, and then the runs that found the failures, with what would end them."""
+    by_cause: dict[str, dict[tuple[str, str], Probe]] = {}
     for probe in probes:
-        by_message.setdefault((probe.status, probe.device, probe.message), {})[probe.id] = probe
-    groups = [list(alike.values()) for alike in by_message.values()]
+        by_cause.setdefault(messages.cause(probe.id, probe.message), {})[probe.id, probe.device] = probe
+    groups = [list(alike.values()) for alike in by_cause.values()]
 
     paragraphs, told = [], list(sources[:SHOWN_FAILURES])
     for alike in groups[:SHOWN_FAILURES]:
-        first, names = alike[0], listed([probe.id for probe in alike], NAMED_PROBES)
-        heading = f"{names} {reasons.FAILED_AS[first.status]} on {first.device}"
-        paragraphs.append(probe_text.with_message(heading, first.message))
+        message = messages.merged([probe.message for probe in alike])
+        paragraphs.append(probe_text.with_message(_heading(alike), message))
         told += map(reasons.failure, alike)
     paragraphs += [printable(source.text) for source in sources[:SHOWN_FAILURES]]
     details = textwrap.indent("\n".join(paragraphs), "  ")
     return ProbesFailed(f"{counted(sum(map(len, groups)), 'blocking probe')} failed:\n{details}", cell, told)
+
+
+def _heading(probes: Sequence[Probe]) -> str:
+    """Which probes failed, how and on which device."""
+    ids_by_ending: dict[str, list[str]] = {}
+    for probe in probes:
+        ids_by_ending.setdefault(f"{reasons.FAILED_AS[probe.status]} on {probe.device}", []).append(probe.id)
+    return "; ".join(f"{listed(ids, NAMED_PROBES)} {ending}" for ending, ids in ids_by_ending.items())

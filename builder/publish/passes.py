@@ -40,7 +40,8 @@ def _pass_at(standing: Standing, place: Place) -> Pass | None:
     if place != ON_CPU:
         entry.gpu, entry.capability, entry.driver = last.gpu, last.capability, last.driver
     for outcome in outcomes:
-        marks = entry.passed if outcome.mark.status == "pass" else entry.skipped
+        is_whole_pass = outcome.mark.status == "pass" and not outcome.mark.partial
+        marks = entry.passed if is_whole_pass else entry.skipped
         marks[outcome.mark.id] = outcome.mark.edition
         source = outcome.run.source_of(outcome.mark.id) if is_own(outcome.mark.id) else None
         if source and outcome.run.own:

@@ -11,6 +11,7 @@ from builder.matrix.cells import Cell
 from builder.report.table import Run
 from builder.results.blocking import describe, policy_of
 from builder.results.models import Probe
+from probes.protocol.editions import edition_of
 
 # The plot's ends, as powers of ten of error / tolerance. cell.css draws its ticks to match.
 LOWEST = -6
@@ -28,6 +29,7 @@ class Line(NamedTuple):
     seconds: str
     position: int | None  # in percent of the plot's width
     findings: Sequence[Finding]
+    has_changed: bool  # it failed as an earlier edition of the probe
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ def _line(probe: Probe, run: Run, cell: Cell) -> Line:
         seconds="" if probe.seconds is None else f"{probe.seconds:.2f}",
         position=position(probe),
         findings=findings_of(probe.id, release_of(run)) if probe.failed else (),
+        has_changed=probe.failed and probe.edition < edition_of(probe.id),
     )
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from builder.facts import gpus
 from builder.facts.faults import Fault, shipped
 from builder.facts.sweep import Finding, findings_of
 from builder.facts.versions import numbers
+from builder.matrix.cells import Target
 from builder.report.probe_views import release_of
 from builder.report.table import Row, Run, Table
 from builder.results.models import Probe
@@ -77,7 +79,8 @@ def _sheet(device: str, columns: list[Column], faults: list[Fault]) -> Sheet:
     healthy = []
     for probe_id, probes in _probes_by_id(columns).items():
         if any(probe and probe.failed for probe in probes):
-            known = [fault for fault in device_faults if _shows_in(fault, probe_id)]
+            failed_in = [column for column, probe in zip(columns, probes, strict=True) if probe and probe.failed]
+            known = [fault for fault in device_faults if _may_explain(fault, probe_id, failed_in)]
             failing.append(Track(probe_id, probes, story(releases, probes), known, _findings(releases, probes)))
         else:
             healthy.append(Track(probe_id, probes))
@@ -93,8 +96,18 @@ def _probes_by_id(columns: list[Column]) -> dict[str, list[Probe | None]]:
     return by_id
 
 
-def _shows_in(fault: Fault, probe_id: str) -> bool:
-    return any(matches(glob, probe_id) for glob in fault.probe)
+def _may_explain(fault: Fault, probe_id: str, failed_in: list[Column]) -> bool:
+    """Whether the probe looks for the fault, and failed somewhere that the fault's conditions do not rule out."""
+    if not any(matches(glob, probe_id) for glob in fault.probe):
+        return False
+    return any(fault.applies(column.row.stack.on(_machine_of(column.run))) is not False for column in failed_in)
+
+
+def _machine_of(run: Run) -> Target:
+    environment = run.result.environment
+    if run.device == "cpu" or not environment.gpus:
+        return Target("", None)
+    return Target("", gpus.parse(environment.gpus[0].name), environment.driver)
 
 
 def _findings(releases: list[str], probes: list[Probe | None]) -> list[Finding]:

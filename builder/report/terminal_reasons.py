@@ -9,6 +9,7 @@ from builder.results.models import Probe
 from builder.results.probe_text import with_message
 from builder.results.reasons import FAILED_AS, Reason, failure
 from builder.util.text import printable
+from probes.protocol import messages
 
 HEADINGS = {
     "no-kernels": "There are no kernels for the GPU.",
@@ -70,13 +71,18 @@ class _Writer:
 
     def __init__(self, table: Table, told: Told) -> None:
         self._told = told
-        self._shown = {reason.text for _, reason in told.reasons}
         self._failed: dict[str, list[Probe]] = {}
         for row in table.rows:
             for result in row.evidence.current:
                 for probe in result.probes:
                     if probe.failed and probe.blocking:
                         self._failed.setdefault(probe.id, []).append(probe)
+        self._first_with: dict[str, str] = {}  # for each error that has been told, the probe that it was told for
+        self._advice_told: set[tuple[str, str]] = set()  # a line of advice with its error
+        for _, reason in told.reasons:
+            probe = self._probe_behind(reason)
+            if probe:
+                self._tell(probe)
 
     def is_failure(self, reason: Reason) -> bool:
         return reason.id in self._failed or reason.id in FAILED_BUILDS or reason.id == "run"
@@ -87,14 +93,27 @@ class _Writer:
         return reason
 
     def text(self, reason: Reason) -> str:
-        for probe in self._failed.get(reason.id, ()):
-            sentence = failure(probe).text
-            if not reason.text.endswith(sentence):
-                continue
-            where = reason.text.removesuffix(sentence)  # such as "On the CPU, "
-            heading = f"{where}{probe.id} {FAILED_AS[probe.status]}"
-            if sentence in self._shown:
-                return printable(f"{heading}, as told above.")
-            self._shown.add(sentence)
-            return with_message(heading, probe.message)
-        return printable(f"{reason.text} {reason.url or ''}").rstrip()
+        probe = self._probe_behind(reason)
+        if probe is None:
+            return printable(f"{reason.text} {reason.url or ''}").rstrip()
+        where = reason.text.removesuffix(failure(probe).text)  # such as "On the CPU, "
+        heading = f"{where}{probe.id} {FAILED_AS[probe.status]}"
+        first = self._first_with.get(messages.cause(probe.id, probe.message))
+        if first:
+            heading += ", as told above" if first == probe.id else f", as told above for {first}"
+        return with_message(heading, self._tell(probe))
+
+    def _probe_behind(self, reason: Reason) -> Probe | None:
+        failed = self._failed.get(reason.id, ())
+        return next((probe for probe in failed if reason.text.endswith(failure(probe).text)), None)
+
+    def _tell(self, probe: Probe) -> str:
+        """What has yet to be told of its message. Two cells may meet one error, and need different cures."""
+        cause = messages.cause(probe.id, probe.message)
+        error, advice = messages.split(messages.tidied(probe.message))
+        lines = [] if cause in self._first_with else [error]
+        lines += [line for line in advice if (cause, line) not in self._advice_told]
+        if cause:
+            self._first_with.setdefault(cause, probe.id)
+        self._advice_told.update((cause, line) for line in advice)
+        return "\n".join(lines)

@@ -14,7 +14,7 @@ from builder.results.reasons import FAILED_AS
 from builder.util.text import columns, fitted, printable
 
 DETAILED_ROWS = 2
-ADVISORY = "Advisory probes test corner cases. Their failures are real, but change no verdict."
+ADVISORY = "Advisory probes test corner cases, so their failures change no verdict."
 
 
 def for_terminal(table: Table, *, failures: Sequence[str] = (), told: Told | None = None) -> str:

@@ -9,6 +9,7 @@ from builder.matrix.probe_ids import built_in
 from builder.results.models import Probe, Result, now
 from builder.results.suite import Policy
 from builder.results.summaries import Summary
+from probes.protocol import advice
 from probes.protocol.selection import matches
 
 Load = Callable[[Summary], Result | None]
@@ -32,6 +33,12 @@ def any_blocks(cell: Cell | None, glob: str) -> bool:
     """Whether any probe that matches blocks the cell today."""
     policy = policy_of(cell)
     return any(policy.blocks(name, by_default) for name, by_default in _named_by(glob).items())
+
+
+def any_is_required(cell: Cell | None, glob: str) -> bool:
+    """Whether any probe that matches blocks the cell because its `require` says so."""
+    policy = policy_of(cell)
+    return any(policy.blocks(name, by_default=False) for name in _named_by(glob))
 
 
 def judged(result: Result, cell: Cell | None) -> Result:
@@ -62,6 +69,18 @@ def describe(waiver: Waiver) -> str:
     return f"{waiver.probe} is waived{run}{until}: {reason}."
 
 
+def with_todays_advice(result: Result) -> Result:
+    """An earlier release's advice may not fit the environment that failed."""
+    if not advice.is_outdated(result.edition) or not any(probe.failed for probe in result.probes):
+        return result
+    environment = result.environment.model_dump()
+    probes = []
+    for probe in result.probes:
+        message = advice.advised(probe.id, probe.device, probe.message, environment) if probe.failed else None
+        probes.append(probe.model_copy(update={"message": message}) if message else probe)
+    return result.model_copy(update={"probes": probes})
+
+
 def loader(cell: Cell | None, read: Load) -> Load:
     """Reads each result once, and judges it by today's matrix."""
     loaded: dict[int, Result | None] = {}
@@ -69,7 +88,7 @@ def loader(cell: Cell | None, read: Load) -> Load:
     def load(run: Summary) -> Result | None:
         if id(run) not in loaded:
             result = read(run)
-            loaded[id(run)] = judged(result, cell) if result else None
+            loaded[id(run)] = judged(with_todays_advice(result), cell) if result else None
         return loaded[id(run)]
 
     return load

@@ -43,7 +43,7 @@ class Pass(Stored):
     failures: list[WaivedFailure] = Field(default_factory=list)  # the same, with what the rules need
     edition: int = 1
     passed: dict[str, int] = Field(default_factory=dict)  # the blocking probes, with their editions
-    skipped: dict[str, int] = Field(default_factory=dict)  # those that did not apply
+    skipped: dict[str, int] = Field(default_factory=dict)  # those that did not apply, wholly or in part
     own: dict[str, OwnProbes] = Field(default_factory=dict)
 
     def meets(self, target: Target) -> bool:

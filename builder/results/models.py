@@ -50,6 +50,8 @@ class Probe(Stored):
     message: str = ""
     # A skip because the machine kept the probe from running, and not because it does not apply.
     unmet: bool = Field(default=False, exclude_if=lambda value: not value)
+    # A pass that left out some of its cases, such as those too large for the GPU's memory.
+    partial: bool = Field(default=False, exclude_if=lambda value: not value)
     # The edition in which a built-in probe last changed its meaning.
     edition: int = Field(default=1, exclude_if=lambda value: value == 1)
 

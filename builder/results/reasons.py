@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from builder.results.models import Probe
+from probes.protocol.messages import tidied
 
 FAILED_AS = {"wrong": "gave a wrong answer", "error": "raised an error", "crash": "crashed", "timeout": "timed out"}
 # A traceback's heading and frames, each frame with the indented lines of source under it.
@@ -36,7 +37,7 @@ def failure(probe: Probe) -> Reason:
     This is one sentence, in which a stack would be unreadable and would push out the error.
     """
     link = re.search(r"https://github\.com/[\w./-]+/(issues|pull)/\d+", probe.message)
-    detail = textwrap.shorten(STACK.sub("", probe.message), 500, placeholder=" [...]").rstrip(".")
+    detail = textwrap.shorten(STACK.sub("", tidied(probe.message)), 500, placeholder=" [...]").rstrip(".")
     text = f"{probe.id} {FAILED_AS[probe.status]}"
     if detail:
         text += f": {detail}"

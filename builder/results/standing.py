@@ -522,7 +522,10 @@ class Standing:
         return any(ON_CPU in places or self.history.place_of(run) in places for run in others)
 
     def settles(self, glob: str, place: Place) -> bool | None:
-        """Whether the probes of a known fault have passed there. None if that is open: no skip settles a fault."""
+        """Whether the probes of a known fault have passed there. None if that is open.
+
+        No skip settles a fault, and no pass that left out cases: the fault may lie in one of those.
+        """
         if not self.runs:
             return None
         slots = [slot for slot in self.slots_at(place) if matches(glob, slot.probe)]
@@ -530,10 +533,16 @@ class Standing:
             return False
         if not all(map(self.current_pass, slots)):
             return None
-        outcomes = (outcome for slot in slots for outcome in self._outcomes(slot, self.runs))
-        if any(outcome.mark.status == "pass" and self.is_current(outcome.run, outcome.mark) for outcome in outcomes):
+        passes_by_slot = [self._real_passes(slot) for slot in slots]
+        ran = [passes for passes in passes_by_slot if passes]
+        if ran and all(any(not mark.partial for mark in passes) for passes in ran):
             return True
         return None
+
+    def _real_passes(self, slot: Slot) -> list[Mark]:
+        """This build's passes of the probe as it is today, without its skips."""
+        passes = (outcome for outcome in self._outcomes(slot, self.runs) if outcome.mark.status == "pass")
+        return [outcome.mark for outcome in passes if self.is_current(outcome.run, outcome.mark)]
 
     # What a run would add
 

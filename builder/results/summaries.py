@@ -20,6 +20,7 @@ class Mark(msgspec.Struct, gc=False, frozen=True):
     by_default: bool | None = None
     unmet: bool = False
     edition: int = 1
+    partial: bool = False
 
     @property
     def failed(self) -> bool:

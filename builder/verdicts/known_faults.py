@@ -7,7 +7,7 @@ from typing import NamedTuple
 from builder.facts.faults import Fault, shipped
 from builder.facts.gpus import Gpu
 from builder.matrix.cells import CPU, Cell, Target
-from builder.results.blocking import any_blocks
+from builder.results.blocking import any_blocks, any_is_required
 from builder.results.reasons import Reason
 from builder.results.standing import Rulings
 from builder.verdicts.software import Stack
@@ -15,7 +15,7 @@ from builder.verdicts.software import Stack
 
 class UnsettledFault(NamedTuple):
     reason: Reason
-    blocks: bool  # it has no probe, or one that blocks
+    blocks: bool
 
 
 class _Suspect(NamedTuple):
@@ -71,10 +71,15 @@ class KnownFaults:
 
     def _describe(self, fault: Fault) -> UnsettledFault:
         if fault.id not in self._described:
-            blocks = not fault.probe or any(any_blocks(self._cell, glob) for glob in fault.probe)
+            blocks = self._blocks(fault)
             text = fault.sentence if blocks else f"Known, but does not block: {fault.sentence}"
             self._described[fault.id] = UnsettledFault(Reason(fault.id, text, fault.url), blocks)
         return self._described[fault.id]
+
+    def _blocks(self, fault: Fault) -> bool:
+        if fault.advisory:
+            return any(any_is_required(self._cell, glob) for glob in fault.probe)
+        return not fault.probe or any(any_blocks(self._cell, glob) for glob in fault.probe)
 
 
 def _suspects_by_software(stack: Stack, faults: Sequence[Fault]) -> list[_Suspect]:

@@ -21,14 +21,7 @@ def by_definition(frame: Tensor, weight: Tensor) -> Tensor:
     )
 
 
-@probe(
-    "convolution/large-3d",
-    blocking=False,
-    devices=("cuda",),
-    timeout=300,
-    advice="use cuDNN 9.15 or later, or switch cuDNN off around large 3-D convolutions",
-    url="https://github.com/pytorch/pytorch/issues/163539",
-)
+@probe("convolution/large-3d", blocking=False, devices=("cuda",), timeout=300)
 def large_3d(run: Run) -> None:
     """Each output adds up 144 terms of -1, 0 or 1, which bfloat16 holds exactly."""
     need_dtype(run, torch.bfloat16)

@@ -21,10 +21,6 @@ REPORTED_SHAPE = (8, 1_000_000, 32_768)
 # Wider than chance allows: the kernel's streams have related seeds, which moves the mean of its signs by up to 0.035.
 MEAN_TOLERANCE, VARIANCE_TOLERANCE, LENGTH_TOLERANCE = 0.1, 0.015, 0.1
 
-V100_REPORT = "https://github.com/MadryLab/trak/issues/24"
-H100_REPORT = "https://github.com/MadryLab/trak/issues/81"
-REBUILD = "rebuild fast_jl, without pip's cache, against this torch and with one CUDA toolkit of torch's version"
-DISTRUST = f"distrust TRAK's scores from here. On a V100 or T4, set proj_max_batch_size to 16 or 8; else {REBUILD}"
 
 Projector = Callable[..., Tensor]
 
@@ -64,7 +60,7 @@ def projector(run: Run, kind: str, batch: int, *, may_refuse: bool = True) -> Pr
     return project
 
 
-@probe("fast_jl/import", devices=("cpu",), advice=f"{REBUILD}; until then TRAK silently uses its slow projector")
+@probe("fast_jl/import", devices=("cpu",))
 def imported(run: Run) -> None:
     """The family's one entry on the CPU, so that every result says whether the kernel was tested."""
     module = load(run)
@@ -75,13 +71,13 @@ def imported(run: Run) -> None:
         run.skip("fast_jl imports, but there is no GPU, so TRAK's kernel was not tested")
 
 
-@probe("fast_jl/launch", blocking=False, devices=("cuda",), advice=DISTRUST, url=V100_REPORT, batch=BATCHES)
+@probe("fast_jl/launch", blocking=False, devices=("cuda",), batch=BATCHES)
 def launch(run: Run, batch: int) -> None:
     for kind in KINDS:
         projector(run, kind, batch, may_refuse=False)(torch.randn(batch, FEATURES), OUTPUTS)
 
 
-@probe("fast_jl/values", devices=("cuda",), advice=DISTRUST, url=V100_REPORT, kind=KINDS, batch=BATCHES)
+@probe("fast_jl/values", devices=("cuda",), kind=KINDS, batch=BATCHES)
 def values(run: Run, kind: str, batch: int) -> None:
     """The kernel never stores its random matrix, but projecting the identity reveals it."""
     project = projector(run, kind, batch)
@@ -98,7 +94,7 @@ def values(run: Run, kind: str, batch: int) -> None:
             run.close(project(given, OUTPUTS, **tiling), exact(rows) @ matrix, tolerance, what)
 
 
-@probe("fast_jl/parity", devices=("cuda",), advice=DISTRUST, url=V100_REPORT, batch=BATCHES)
+@probe("fast_jl/parity", devices=("cuda",), batch=BATCHES)
 def parity(run: Run, batch: int) -> None:
     """A sum of n signs has the parity of n."""
     project = projector(run, "rademacher", batch)
@@ -108,13 +104,7 @@ def parity(run: Run, batch: int) -> None:
         run.require((sums == sums[0]).all(), "equal rows have different projections")
 
 
-@probe(
-    "fast_jl/reported-shape",
-    devices=("cuda",),
-    timeout=300,
-    advice=f"distrust TRAK's scores from here, and {REBUILD}",
-    url=H100_REPORT,
-)
+@probe("fast_jl/reported-shape", devices=("cuda",), timeout=300)
 def reported_shape(run: Run) -> None:
     batch, features, outputs = REPORTED_SHAPE
     project = projector(run, "normal", batch)

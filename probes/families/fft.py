@@ -17,12 +17,7 @@ def fourier_matrix(size: int) -> Tensor:
     return torch.complex(angles.cos(), angles.sin())
 
 
-@probe(
-    "fft/transforms",
-    advice="on an Ada GPU (RTX 40 series, L4, L40), use a torch built for CUDA 11.8 or later",
-    url="https://github.com/pytorch/pytorch/issues/88038",
-    dtype=FLOATS,
-)
+@probe("fft/transforms", dtype=FLOATS)
 def transforms(run: Run, dtype: DType) -> None:
     for size in SIZES:
         signal = torch.complex(*torch.randn(2, size, size, dtype=dtype))

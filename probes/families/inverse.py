@@ -9,10 +9,6 @@ from probes.families._numerics import FLOATS, epsilon, exact, geometric, identit
 from probes.lazy import DType, Tensor, torch
 
 CONDITION = 10
-MAGMA_REPORT = "https://github.com/pytorch/pytorch/issues/29096"
-OTHER_BACK_END = (
-    "use another build of torch; on a GPU, torch.backends.cuda.preferred_linalg_library('cusolver') avoids MAGMA"
-)
 # Batch and size. CUDA switches among cuSOLVER, cuBLAS and MAGMA after batches of 1, 2, 8 and 16, and near sizes 16,
 # 64, 128 and 512. One dimension of a kernel's grid ends at 65,535.
 BATCHES = ((1, 10), (2, 10), (3, 10), (17, 16), (16, 17), (17, 17), (8, 63), (8, 64), (9, 64), (1000, 4))
@@ -32,7 +28,7 @@ def check_inverse(run: Run, dtype: DType, size: int, *batch: int, condition: flo
     run.close(product, identity(size).expand_as(matrix), tolerance(matrix, condition), f"A times {what}")
 
 
-@probe("inverse/read-back", advice=OTHER_BACK_END, url=MAGMA_REPORT)
+@probe("inverse/read-back")
 def read_back(run: Run) -> None:
     """The reported failure surfaced only when the inverse was printed, which runs more kernels on it."""
     matrix = with_singular_values(geometric(10, CONDITION)).float()
@@ -47,7 +43,7 @@ def single(run: Run, dtype: DType) -> None:
         check_inverse(run, dtype, size)
 
 
-@probe("inverse/batched", advice=OTHER_BACK_END, url=MAGMA_REPORT, dtype=FLOATS)
+@probe("inverse/batched", dtype=FLOATS)
 def batched(run: Run, dtype: DType) -> None:
     for batch, size in BATCHES + (GPU_BATCHES if run.device == "cuda" else ()):
         check_inverse(run, dtype, size, batch)

@@ -12,8 +12,6 @@ from probes.lazy import torch
     blocking=False,
     devices=("cpu",),
     timeout=15,  # it takes milliseconds, and the fault can be a hang
-    advice="set OMP_NUM_THREADS instead of calling torch.set_num_threads, or solve the matrices one at a time",
-    url="https://github.com/pytorch/pytorch/issues/142815",
 )
 def threaded_solve(run: Run) -> None:
     torch.set_num_threads(2)
@@ -28,8 +26,6 @@ def threaded_solve(run: Run) -> None:
     "linalg/lstsq-rank",
     blocking=False,
     devices=("cpu",),  # on CUDA, lstsq assumes full rank by design
-    advice="pass driver='gelsd' to lstsq, or use a newer torch",
-    url="https://github.com/pytorch/pytorch/issues/187411",
 )
 def lstsq_rank(run: Run) -> None:
     """The second matrix needs other pivots than the first."""

@@ -15,12 +15,7 @@ def signs(*shape: int) -> Tensor:
     return torch.empty(shape).random_(2).mul_(2).sub_(1)
 
 
-@probe(
-    "matmul/bfloat16-accumulation",
-    blocking=False,
-    advice="use torch 2.1 or later, or multiply in float32",
-    url="https://github.com/pytorch/pytorch/issues/95125",
-)
+@probe("matmul/bfloat16-accumulation", blocking=False)
 def bfloat16_accumulation(run: Run) -> None:
     """A sum that is kept in bfloat16 stops growing at 256."""
     need_dtype(run, torch.bfloat16)
@@ -29,13 +24,7 @@ def bfloat16_accumulation(run: Run) -> None:
     run.close(left @ right, torch.full((48, 48), 768), 0, "768 ones add up to 768")
 
 
-@probe(
-    "matmul/half-shapes",
-    devices=("cuda",),
-    advice="use a torch built for CUDA 12.4 or later, and take any other cuBLAS off LD_LIBRARY_PATH",
-    url="https://github.com/pytorch/pytorch/issues/133548",
-    dtype=("float16", "bfloat16"),
-)
+@probe("matmul/half-shapes", devices=("cuda",), dtype=("float16", "bfloat16"))
 def half_shapes(run: Run, dtype: DType) -> None:
     """cuBLAS picks a kernel by shape and layout, and cuBLASLt takes over when there is a bias."""
     need_dtype(run, dtype)

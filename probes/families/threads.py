@@ -36,14 +36,7 @@ def race(run: Run) -> Finding:
     return run.passed()
 
 
-@probe(
-    "threads/first-linalg-call",
-    blocking=False,
-    timeout=600,
-    alone=True,
-    advice="use one process per GPU (DDP, not DataParallel), or call linalg once on the device before threads start",
-    url="https://github.com/pytorch/pytorch/issues/90613",
-)
+@probe("threads/first-linalg-call", blocking=False, timeout=600, alone=True)
 def first_linalg_call(run: Run) -> None:
     """This process has started neither CUDA nor linear algebra, so each of its forks loads them afresh."""
     starts = STARTS[run.device]

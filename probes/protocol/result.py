@@ -11,6 +11,7 @@ from typing import Any, Callable, Sequence
 
 from probes.protocol.bundle import suite_hash
 from probes.protocol.editions import EDITION, edition_of
+from probes.protocol.messages import names_cases_left_out
 from probes.protocol.outcomes import BadInput, Finding
 from probes.protocol.privacy import scrubber
 
@@ -63,6 +64,8 @@ def entry(probe_id: str, device: str, finding: Finding, *, blocking: bool, secon
     }
     if finding.unmet:
         fields["unmet"] = True
+    if finding.status == "pass" and names_cases_left_out(finding.message):
+        fields["partial"] = True
     if edition_of(probe_id) > 1:
         fields["edition"] = edition_of(probe_id)
     return fields

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import Any, Callable, Dict, Sequence
 
+from probes.protocol import advice, messages
 from probes.protocol.versions import numbers
 from probes.protocol.wrapping import OFF_TERMINAL_WIDTH, wrapped
 
@@ -13,7 +14,6 @@ Json = Dict[str, Any]
 OLDEST_TORCH = (1, 13)
 _NAMED_IDS = 4
 _DETAILED_FAILURES = 4  # of the advisory ones that share a cure
-_CURE = "What to do:"
 _SELF_EXPLAINING = ("identity/", "extensions/", "user/")
 _BLOCKING_ADVICE = (
     "Where a failure gives no advice, try another torch release or CUDA flavour; `--only ID` runs one probe again."
@@ -22,7 +22,7 @@ _ADVISORY_TITLE = "Advisory failures (corner cases, which matter if your code me
 
 
 def summary(result: Json, width: int = OFF_TERMINAL_WIDTH) -> str:
-    entries = result["probes"]
+    entries = [_with_todays_advice(entry, result) for entry in result["probes"]]
     blocking = _failed(entries, blocking=True)
     sections = [
         verdict(result),
@@ -31,7 +31,7 @@ def summary(result: Json, width: int = OFF_TERMINAL_WIDTH) -> str:
         _advice(blocking),
         _section("Warnings", _warnings(result["environment"])),
         _table(entries, width),
-        _section(_ADVISORY_TITLE, _advisory_failures(_failed(entries, blocking=False))),
+        _section(_ADVISORY_TITLE, _advisory_failures(_failed(entries, blocking=False), blocking)),
         _section("Not tested", _not_tested(result)),
     ]
     return wrapped(_printable("\n\n".join(filter(None, sections))), width)
@@ -49,6 +49,13 @@ def verdict(result: Json) -> str:
     passed = [entry for entry in entries if entry["status"] == "pass"]
     devices = _devices(passed or entries)
     return f"OK on {devices}: {_count(passed, 'probe')} passed, and no blocking probe failed.{caveat}"
+
+
+def _with_todays_advice(entry: Json, result: Json) -> Json:
+    if entry["status"] in ("pass", "skipped") or not advice.is_outdated(result.get("edition", 1)):
+        return entry
+    message = advice.advised(entry["id"], entry["device"], entry["message"], result["environment"])
+    return {**entry, "message": message or entry["message"]}
 
 
 def _printable(text: str) -> str:
@@ -109,34 +116,56 @@ def _tally(entries: Sequence[Json]) -> str:
 
 
 def _failures(entries: Sequence[Json]) -> list[str]:
-    """Each message once, under the probes that gave it: one cause often fails many."""
+    """Each error once, under the probes that met it: one cause often fails many."""
     items = []
-    for message, alike in _grouped(entries, lambda entry: entry["message"]).items():
-        names = "\n".join(f"{entry['status']}: {entry['id']} ({entry['device']})" for entry in alike)
-        items.append(f"{names}\n{textwrap.indent(message, '    ')}".rstrip())
+    for alike in _grouped(entries, _cause).values():
+        message = messages.merged([entry["message"] for entry in alike])
+        items.append(f"{_names(alike)}\n{textwrap.indent(message, '    ')}".rstrip())
     return items
 
 
-def _advisory_failures(entries: Sequence[Json]) -> list[str]:
-    """Many that share a cure are only named, since their messages would run to hundreds of lines."""
+def _advisory_failures(entries: Sequence[Json], blocking: Sequence[Json]) -> list[str]:
+    """An error that a blocking probe met too is not repeated."""
     items = []
+    told = _grouped(blocking, _cause)
+    untold = []
+    for cause, alike in _grouped(entries, _cause).items():
+        if cause and cause in told:
+            items.append(f"{_names(alike)}\n    The same error as {told[cause][0]['id']}, above.")
+        else:
+            untold += alike
+    return items + _by_cure(untold)
+
+
+def _by_cure(entries: Sequence[Json]) -> list[str]:
+    """Many that share a cure are only named, since their messages would run to hundreds of lines."""
+    detailed = []
+    named = []
     for cure, alike in _grouped(entries, _cure).items():
-        if not cure or len(alike) <= _DETAILED_FAILURES:
-            items += _failures(alike)
+        if not cure or len(_grouped(alike, _cause)) <= _DETAILED_FAILURES:
+            detailed += alike
             continue
         for kind, members in _grouped(alike, lambda entry: f"{entry['status']} ({entry['device']})").items():
-            items.append(f"{kind}: {', '.join(entry['id'] for entry in members)}")
-        items.append(f"    {cure}")
-        items.append("    `--only ID` shows the calls that fail in one of these, and the result's JSON has them all.")
-    return items
+            named.append(f"{kind}: {', '.join(entry['id'] for entry in members)}")
+        named.append(f"    {cure}")
+        named.append("    `--only ID` shows the calls that fail in one of these, and the result's JSON has them all.")
+    return _failures(detailed) + named
+
+
+def _names(entries: Sequence[Json]) -> str:
+    return "\n".join(f"{entry['status']}: {entry['id']} ({entry['device']})" for entry in entries)
+
+
+def _cause(entry: Json) -> str:
+    return messages.cause(entry["id"], entry["message"])
 
 
 def _cure(entry: Json) -> str:
-    return next((line for line in entry["message"].splitlines() if line.startswith(_CURE)), "")
+    return next((line for line in entry["message"].splitlines() if line.startswith(messages.CURE)), "")
 
 
 def _advice(blocking: Sequence[Json]) -> str:
-    is_diagnosed = all(entry["id"].startswith(_SELF_EXPLAINING) or _CURE in entry["message"] for entry in blocking)
+    is_diagnosed = all(entry["id"].startswith(_SELF_EXPLAINING) or _cure(entry) for entry in blocking)
     return "" if is_diagnosed else _BLOCKING_ADVICE
 
 
@@ -153,6 +182,10 @@ def _not_tested(result: Json) -> list[str]:
         ids = list(_grouped(alike, lambda entry: entry["id"]))
         named = ", ".join(ids) if len(ids) <= _NAMED_IDS else f"{ids[0]} and {len(ids) - 1} more"
         items.append(f"{named} ({_devices(alike)}): {reason}")
+    partial = [entry for entry in result["probes"] if entry.get("partial")]
+    for device, alike in _grouped(partial, lambda entry: entry["device"]).items():
+        ids = ", ".join(entry["id"] for entry in alike)
+        items.append(f"Some cases of {ids} ({device}): the result's JSON says which, and why")
     return items
 
 

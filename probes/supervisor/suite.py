@@ -13,6 +13,8 @@ from probes.api import Probe, Run
 from probes.families import identity
 from probes.machine import gpu
 from probes.machine.driver import Driver, survey
+from probes.protocol.advice import advised
+from probes.protocol.messages import with_advice
 from probes.protocol.outcomes import Finding, unmet
 from probes.protocol.request import Request, UserFile
 from probes.protocol.selection import Selection
@@ -162,14 +164,14 @@ class _Supervisor:
         obstacles = [self._obstacle(probe, device) for probe, device, _ in batch]
         jobs = [self._job(entry) for entry, obstacle in zip(batch, obstacles) if not obstacle]
         ran = self.server.run_jobs(jobs)
-        for (probe, _, _), obstacle in zip(batch, obstacles):
+        for (probe, device, _), obstacle in zip(batch, obstacles):
             if self.outage:
                 finding, seconds = _AFTER_OUTAGE, 0.0
             elif obstacle:
                 finding, seconds = obstacle, 0.0
             else:
                 finding, seconds = next(ran)
-                finding = self._concluded(probe, finding)
+                finding = self._concluded(probe, device, finding)
             if finding.outage:
                 self.outage = True
             if probe.id == identity.GPU and finding.failed:
@@ -210,11 +212,13 @@ class _Supervisor:
         work = functools.partial(execute, probe, run)
         return Job(work, self.timeout or probe.timeout, warm=probe.start == "warm", keep_process=entry.keep_process)
 
-    def _concluded(self, probe: Probe, finding: Finding) -> Finding:
-        """Keep a finding's facts, and add to a failure its likely cause and the probe's advice."""
-        self.facts.environment.update(finding.facts)
-        if probe.id == identity.GPU and finding.failed:
-            finding = gpu.explained(
-                finding, self.driver, self.facts.environment["cuda"], self.facts.environment["architectures"]
-            )
-        return probe.advised(finding)
+    def _concluded(self, probe: Probe, device: str, finding: Finding) -> Finding:
+        """Keep a finding's facts, and add to a failure its likely cause and what to do. A crash cannot do that."""
+        environment = self.facts.environment
+        environment.update(finding.facts)
+        if not finding.failed:
+            return finding
+        if probe.id == identity.GPU:
+            finding = gpu.explained(finding, self.driver, environment["cuda"], environment["architectures"])
+        message = advised(probe.id, device, finding.message, environment)
+        return replace(finding, message=message or with_advice(finding.message, probe.advice, probe.url))

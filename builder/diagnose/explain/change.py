@@ -33,7 +33,9 @@ class Search:
         self.targets = targets
         self.symptoms = {finding.id for finding in findings if finding.kind == "symptom"}
         wanted = {finding.id for finding in findings if finding.kind in ("symptom", "versions")}
-        self.faults = [fault for fault in faults if fault.id in wanted or not is_advisory(fault)]
+        # An advisory fault lists where it was seen. That does not make another wheel a cure for it.
+        curable = [fault for fault in faults if not fault.advisory]
+        self.faults = [fault for fault in curable if fault.id in wanted or not is_advisory(fault)]
         self.present = {fault.id for fault in self.faults if True in self._answers(fault, self.now)}
         self.blocked = self._why_it_cannot_run()
 

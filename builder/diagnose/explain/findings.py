@@ -57,6 +57,8 @@ def blockers(stack: Stack, target: Target) -> list[Reason]:
 
 def is_advisory(fault: Fault) -> bool:
     """Whether it is a corner case, which says little about a report that only shares its versions."""
+    if fault.advisory:
+        return True
     return fault.device == "cpu" or (bool(fault.probe) and not any(any_blocks(None, glob) for glob in fault.probe))
 
 
@@ -101,8 +103,11 @@ def _of_fault(fault: Fault, cases: list[Scenario], *, shows: bool, on_topic: boo
         return finding("resembles", f"The error fits, but not the known versions or GPU: {fault.sentence}")
     if matching:
         keys = {key for conditions in fault.when for name in conditions.model_fields_set for key in _needs(name)}
-        is_minor = is_advisory(fault) and not on_topic and not any(conditions.gpu for conditions in fault.when)
+        names_the_gpu = not fault.advisory and any(conditions.gpu for conditions in fault.when)
+        is_minor = is_advisory(fault) and not on_topic and not names_the_gpu
         return finding("advisory" if is_minor else "versions", conditional(fault.sentence, matching, keys))
+    if fault.advisory and not on_topic:
+        return None
     for case in open_in:
         setting = case.stack.on(case.target)
         for conditions in fault.when:

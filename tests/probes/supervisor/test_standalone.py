@@ -6,6 +6,9 @@ import json
 import sys
 from typing import Any
 
+from probes.protocol.editions import EDITION
+from probes.protocol.outcomes import Finding
+from probes.protocol.result import entry as entry_of
 from probes.protocol.summary import summary
 from tests.probes.harness import STUB_TORCH, Sandbox
 
@@ -40,7 +43,8 @@ def entry(probe_id: str, status: str, message: str = "", blocking: bool = True, 
 
 def summary_of(*entries: dict[str, Any], **changes: Any) -> str:
     environment = {"torch": "2.1.0", "cuda": "12.1", "python": "3.8.18", "gpus": [], **changes.pop("environment", {})}
-    return summary({"outcome": "probed", "selection": None, "environment": environment, "probes": entries, **changes})
+    usual = {"outcome": "probed", "selection": None, "edition": EDITION}
+    return summary({**usual, "environment": environment, "probes": entries, **changes})
 
 
 def test_a_pass_says_what_it_does_not_cover() -> None:
@@ -70,3 +74,10 @@ def test_an_outage_or_an_old_torch_is_no_clean_bill() -> None:
     text = summary_of(outcome="outage", message="the GPU is busy", environment={"torch": "1.9.0"})
     assert "written for torch 1.13 and later" in text
     assert text.startswith("No verdict, because the machine got in the way: the GPU is busy\n")
+
+
+def test_a_pass_that_left_out_cases_is_marked_and_named() -> None:
+    findings = {"large/a": Finding("pass", "Left out 2^32: it needs 35 GiB"), "large/b": Finding("pass", "fine")}
+    entries = [entry_of(name, "cuda", finding, blocking=False, seconds=1) for name, finding in findings.items()]
+    assert [each.get("partial") for each in entries] == [True, None]
+    assert "Some cases of large/a (cuda)" in summary_of(*entries)
