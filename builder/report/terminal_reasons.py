@@ -80,9 +80,9 @@ class _Writer:
         self._first_with: dict[str, str] = {}  # for each error that has been told, the probe that it was told for
         self._advice_told: set[tuple[str, str]] = set()  # a line of advice with its error
         for _, reason in told.reasons:
-            probe = self._probe_behind(reason)
-            if probe:
-                self._tell(probe)
+            told_probe = self._probe_behind(reason)
+            if told_probe:
+                self._tell(told_probe)
 
     def is_failure(self, reason: Reason) -> bool:
         return reason.id in self._failed or reason.id in FAILED_BUILDS or reason.id == "run"

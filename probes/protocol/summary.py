@@ -184,8 +184,8 @@ def _not_tested(result: Json) -> list[str]:
         items.append(f"{named} ({_devices(alike)}): {reason}")
     partial = [entry for entry in result["probes"] if entry.get("partial")]
     for device, alike in _grouped(partial, lambda entry: entry["device"]).items():
-        ids = ", ".join(entry["id"] for entry in alike)
-        items.append(f"Some cases of {ids} ({device}): the result's JSON says which, and why")
+        named = ", ".join(entry["id"] for entry in alike)
+        items.append(f"Some cases of {named} ({device}): the result's JSON says which, and why")
     return items
 
 
