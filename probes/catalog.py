@@ -19,7 +19,6 @@ from typing import Sequence
 from probes import user
 from probes.api import Probe, declared_in
 from probes.families import (
-    attention,
     binaries,
     collectives,
     convolution,
@@ -35,6 +34,8 @@ from probes.families import (
     projection,
     threads,
 )
+from probes.families.attention import family as attention
+from probes.families.precision import family as precision
 from probes.families.sweep import family as sweep
 from probes.families.training import family as training
 from probes.protocol.outcomes import BadInput
@@ -51,6 +52,7 @@ FAMILIES = (
     linalg,
     threads,
     matmul,
+    precision,
     fft,
     convolution,
     attention,

@@ -13,6 +13,13 @@ EDITION = 3
 # By glob. The highest match is the probe's edition.
 SINCE = {
     "attention": 1,
+    "attention/dropout": 3,
+    "attention/extremes": 3,
+    "attention/huge-*": 3,
+    "attention/layouts": 3,
+    "attention/masks": 3,
+    "attention/ordinary": 3,
+    "attention/shapes": 3,
     "binaries": 1,
     "convolution": 1,
     "ddp": 1,
@@ -28,6 +35,7 @@ SINCE = {
     "inverse": 1,
     "linalg": 1,
     "matmul": 1,
+    "precision": 3,
     "projection": 1,
     "sweep": 1,
     "threads": 1,
