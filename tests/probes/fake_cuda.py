@@ -41,9 +41,6 @@ class Graph:
                 for place, result in zip(places, tensors_in(kernel(*arguments, **options))):
                     place.copy_(result)
 
-    def pool(self) -> None:
-        return None
-
 
 @contextlib.contextmanager
 def capture(graph: Graph, *_arguments: Any, **_options: Any) -> Iterator[None]:

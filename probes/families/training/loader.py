@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
+import gc
 import multiprocessing
 import os
 import re
@@ -58,6 +59,7 @@ def _load(run: Run, *, persistent: bool) -> None:
 
 def _epoch(run: Run, loader: Any) -> tuple[Tensor, Tensor]:
     """Nothing is read back before the end, so a buffer that is reused too early shows."""
+    gc.collect()  # a forked worker that collects a CUDA tensor aborts
     batches = []
     for batch in loader:
         if loader.pin_memory:
@@ -80,6 +82,7 @@ def _room_for_workers(run: Run) -> Iterator[None]:
                 raise
             run.unmet(f"the workers could not start ({error.strerror}); check the limits on processes and files")
         except RuntimeError as error:
+            _need_shared_memory(run)  # a worker that cannot hand a batch over only makes the loader time out
             if not _SHARED_MEMORY_FULL.search(str(error)):
                 raise
             run.unmet(f"{SHARED_FOLDER} filled up; free some of it, or give the container more shared memory")
