@@ -61,6 +61,7 @@ def _train(run: Run, model: str, half: str) -> None:
 
 def _tolerance(model: str, dtype: DType) -> float:
     if model.endswith("CNN"):
+        # Twice as much, since a batch norm's backward pass cancels much of each gradient.
         # In float16 cuDNN may take Winograd's algorithm, which costs the three bits that float16 has over bfloat16.
         return 2 * ROUNDINGS * epsilon(torch.bfloat16)
     return ROUNDINGS * epsilon(dtype)
