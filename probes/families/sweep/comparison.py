@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from probes.families._numerics import epsilon
@@ -16,9 +17,11 @@ _CANCELLED = 1e-12
 
 
 def is_inexact(tensor: Tensor) -> bool:
-    return bool(tensor.dtype.is_floating_point or tensor.dtype.is_complex)
+    dtype = tensor.dtype
+    return bool(dtype.is_floating_point or dtype.is_complex)
 
 
+@functools.lru_cache(maxsize=None)
 def tolerance(dtype: DType, terms: int, *, strict: bool) -> float:
     """The relative error that is allowed in a sum of `terms` terms.
 
@@ -35,7 +38,7 @@ def tolerance(dtype: DType, terms: int, *, strict: bool) -> float:
 
 def magnitude(values: Tensor) -> Tensor:
     """Each element's size plus the mean size, so that one that happens to cancel is not held to more digits."""
-    size = values.abs().double().nan_to_num_(0, 0, 0)
+    size = (values if is_inexact(values) else values.double()).abs().double().nan_to_num_(0, 0, 0)
     mean = float(size.mean())
     return size.add_(mean if mean > _CANCELLED else 1)
 
@@ -50,11 +53,20 @@ def conditioned(expected: Tensor, nudged: Tensor) -> Tensor:
     return scale + moves + moves.mean()
 
 
+def fetched(tensor: Tensor) -> Tensor:
+    """A tensor's values on the host. It crosses as a plain block, for the reason that `layouts.laid_out` gives."""
+    if tensor.is_cuda:
+        return tensor.resolve_conj().resolve_neg().contiguous().cpu()
+    return tensor
+
+
 def error(actual: Tensor, expected: Tensor, scale: Tensor) -> float:
     """The largest difference relative to `scale`. It is infinite if only one side is NaN."""
     if not actual.numel():
         return 0.0
-    actual = actual.to("cpu", expected.dtype if is_inexact(expected) else torch.float64)
+    if not is_inexact(expected):
+        expected = expected.double()
+    actual = fetched(actual).to(expected.dtype)
     errors = (actual - expected).abs().div_(scale)
     largest = float(errors.max())
     if math.isfinite(largest):

@@ -1,28 +1,30 @@
-"""Puts one operation through its trials. A failed trial never stops the others."""
+"""Puts one operation through its trials. A failed trial never stops the others, even if it ends the process."""
 
 from __future__ import annotations
 
-import re
+import functools
 import sys
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
-from probes.families.sweep.failures import Failure, summary
+from probes.api import Run
+from probes.families._capacity import need_dtype
+from probes.families._cases import context_is_lost
+from probes.families.sweep.failures import Failure
+from probes.families.sweep.layouts import Misplaced
 from probes.families.sweep.operation import Operation
+from probes.families.sweep.progress import Progress
+from probes.families.sweep.refusals import first_line, refusal
 from probes.families.sweep.subject import Subject
 from probes.families.sweep.trial import THREADS, Problem, Trial
 from probes.families.sweep.variations import KINDS
 from probes.lazy import torch
-from probes.protocol.outcomes import Finding
+from probes.protocol.outcomes import Ended, Finding
 from probes.workers.trouble import host_trouble
 
-_ABSENT = re.compile(
-    r"not implemented for|^AttributeError: module|unexpected keyword|invalid combination of arguments"
-    r"|^NotImplementedError|[Uu]nsupported dtype|not supported|only support|does not support|the following scalar types"
-    # CUDA's integer product takes only some sizes.
-    r"|needs to be greater than"
-)
+PLAIN = "plain"
+"""The kind of the first call in each dtype. If that does not run, its variations are not tried."""
 
 
 @dataclass
@@ -30,85 +32,123 @@ class Examination:
     """Tries the variations of one operation on one device, and collects what fails."""
 
     operation: Operation
-    device: str
-    failures: list[Failure] = field(default_factory=list)
-    absent: list[str] = field(default_factory=list)
-    trials: int = 0
-    closest: Problem = field(default=Problem("", 0.0))
+    run: Run
+    progress: Progress = field(default_factory=Progress)
 
-    def run(self, kinds: Sequence[str]) -> Finding:
+    def finding(self, kinds: Sequence[str]) -> Finding:
+        if self.operation.unavailable:
+            return Finding("skipped", self.operation.unavailable)
+        if self.run.resumed:
+            self.progress = self.run.resumed.state.after(self.run.resumed.ending)
+        else:
+            # A checkpoint for each trial would slow the CPU's probes, so those take them only after a crash.
+            self.progress.careful = self.run.device != "cpu"
+        if not self.progress.abandoned:
+            self.run.checkpoint(self.progress)
+            for number, (kind, trial) in enumerate(self._trials(kinds), start=1):
+                if number > self.progress.started:
+                    self.progress.started = number
+                    self._attempt(kind, trial)
+        self.run.checkpoint(None)
+        return self.progress.finding()
+
+    def _trials(self, kinds: Sequence[str]) -> Iterator[tuple[str, Trial]]:
+        """In the same order in every process, so that a count says where to go on."""
         torch.set_num_threads(1)
-        subjects = [Subject(self.operation, call, self.device) for call in self.operation.calls]
+        subjects = [Subject(self.operation, call, self.run.device) for call in self.operation.calls]
         for subject in subjects:
-            subject.dtypes = [dtype for dtype in self.operation.dtypes if self._works(subject, dtype)]
+            for dtype in self._dtypes:
+                case = subject.usual(dtype)
+                yield PLAIN, Trial(case, dtype)
+                if (subject.call, dtype) in self.progress.working:
+                    _ = case.expected  # draws the incoming gradient, if the plain call ran in an earlier process
+                    subject.dtypes.append(dtype)
         threaded = []
         for kind in kinds:
             for subject in subjects:
                 if not subject.dtypes:
                     continue
                 for trial in KINDS[kind](subject):
-                    if trial.threaded and self.device == "cpu":
+                    if trial.threaded and self.run.device == "cpu":
                         threaded.append((kind, trial))
                     else:
-                        self._attempt(kind, trial)
+                        yield kind, trial
         # Last and all at once: their references exist by now, and each change of the count starts a spinning pool.
         if threaded:
             torch.set_num_threads(THREADS)
-        for kind, trial in threaded:
-            self._attempt(kind, trial)
-        return self._finding()
+        yield from threaded
 
-    def _finding(self) -> Finding:
-        if self.failures:
-            return summary(self.failures)
-        if self.trials:
-            return Finding("pass", "", self.closest.error, self.closest.tolerance)
-        return Finding("skipped", f"this torch lacks it: {self.absent[0]}" if self.absent else "it does not apply")
-
-    def _works(self, subject: Subject, dtype: str) -> bool:
-        """Whether the plain call runs in this dtype. If it does not, its variations are not tried."""
-        trial = Trial(subject.usual(dtype), dtype)
-        try:
-            _ = trial.case.expected
-            _named(trial, self.device)()
-        except Exception as error:
-            self._raised("plain", trial, error)
-            return False
-        return True
+    @functools.cached_property
+    def _dtypes(self) -> list[str]:
+        dtypes = []
+        for dtype in self.operation.dtypes:
+            try:
+                need_dtype(self.run, getattr(torch, dtype))
+                dtypes.append(dtype)
+            except Ended as ended:
+                self.progress.leave_out(dtype, ended.finding.message)
+        return dtypes
 
     def _attempt(self, kind: str, trial: Trial) -> None:
+        progress = self.progress
+        if progress.careful:
+            progress.current = self._failure(kind, trial, Problem(""), raised=True)
+            self.run.checkpoint(progress)
         try:
-            problem = _named(trial, self.device)()
+            if kind == PLAIN:
+                _ = trial.case.expected
+            problem = _named(trial, self.run.device)()
         except Exception as error:
             self._raised(kind, trial, error)
-            return
-        self.trials += 1
-        if problem.error > problem.tolerance:
+        else:
+            self._finished(kind, trial, problem)
+        if progress.careful:
+            progress.current = None
+            self.run.checkpoint(progress)
+
+    def _finished(self, kind: str, trial: Trial, problem: Problem) -> None:
+        if kind == PLAIN:  # it is judged with the layouts
+            self.progress.working.add((trial.case.call, trial.dtype))
+        elif problem.error > problem.tolerance:
             self._failed(kind, trial, problem, raised=False)
-        elif problem.error * self.closest.tolerance >= self.closest.error * problem.tolerance and problem.error:
-            self.closest = problem
+        else:
+            self.progress.passed(problem)
 
     def _raised(self, kind: str, trial: Trial, error: Exception) -> None:
-        text = f"{type(error).__name__}: {error}".splitlines()[0][:200]
-        if host_trouble(text) or "CUDA error" in text:  # nothing after this would mean anything
-            error.args = (f"{error} [{trial.title(self.device)}]",)
+        text = first_line(error)
+        if host_trouble(text):
+            self.run.checkpoint(None)
             raise error
-        if _ABSENT.search(text):
-            self.absent.append(text)
+        if context_is_lost(self.run.device):
+            raise error  # the checkpoint names this trial, and a new process goes on after it
+        what = trial.dtype if kind == PLAIN else kind
+        reason = refusal(text, self.operation)
+        if isinstance(error, Misplaced):
+            self.progress.misplaced = True
+            self.progress.leave_out(what, f"{error}; see sweep/transfer")
+        elif reason:
+            self.progress.leave_out(what, reason)
         elif trial.out in ("", "contiguous"):  # to refuse a strided buffer aloud is fair
             self._failed(kind, trial, Problem(text), raised=True)
 
+    def _failure(self, kind: str, trial: Trial, problem: Problem, *, raised: bool) -> Failure:
+        variation = trial.variation(self.run.device)
+        return Failure(trial.case.call, kind, variation, trial.dtype, trial.tensors(), problem, raised)
+
     def _failed(self, kind: str, trial: Trial, problem: Problem, *, raised: bool) -> None:
-        variation = trial.variation(self.device)
-        self.failures.append(Failure(trial.case.call, kind, variation, trial.dtype, trial.tensors(), problem, raised))
-        if len(self.failures) <= 3:  # a later crash keeps only what was printed
-            print(f"wrong before that: {trial.title(self.device)}: {problem.text}", file=sys.stderr, flush=True)
+        self.progress.failures.append(self._failure(kind, trial, problem, raised=raised))
+        if len(self.progress.failures) <= 3:  # a later hang keeps only what was printed
+            print(f"wrong before that: {trial.title(self.run.device)}: {problem.text}", file=sys.stderr, flush=True)
 
 
 def _named(trial: Trial, device: str) -> Callable[[], Problem]:
     """A function named after the trial, so that the stack of a crash or a hang says which one it was."""
 
     def run() -> Problem:
-        return trial.run(device)
+        problem = trial.run(device)
+        if device == "cuda":
+            torch.cuda.synchronize()  # or a kernel's failure would surface in the next trial
+        return problem
 
-    return FunctionType(run.__code__.replace(co_name=trial.title(device)), run.__globals__, closure=run.__closure__)
+    name = f"{trial.case.call} [{trial.variation(device)}] with {trial.dtype} at {trial.case.sizes}"
+    return FunctionType(run.__code__.replace(co_name=name), run.__globals__, closure=run.__closure__)

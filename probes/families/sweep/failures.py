@@ -17,23 +17,27 @@ class Failure(NamedTuple):
     tensors: str
     problem: Problem
     raised: bool
+    fatal: Status | None = None
+    """How the process ended, if the trial killed it or its CUDA context."""
 
 
 def summary(failures: Sequence[Failure]) -> Finding:
-    """For each call and kind, one failure in full. After those, the name of every other variation that failed."""
-    failures = sorted(failures, key=lambda failure: failure.raised)  # silent ones first
-    groups: dict[tuple[str, str], list[Failure]] = {}
+    """For each call, kind and way of failing, one failure in full. Then the name of every other that failed."""
+    failures = sorted(failures, key=lambda failure: (failure.raised, not failure.fatal))  # silent, fatal, the rest
+    groups: dict[tuple[object, ...], list[Failure]] = {}
     for failure in failures:
-        groups.setdefault((failure.call, failure.kind), []).append(failure)
+        groups.setdefault((failure.call, failure.kind, failure.raised, bool(failure.fatal)), []).append(failure)
     examples = []
     lists = []
     for first, *others in groups.values():
         examples.append(f"{first.call} [{first.kind}: {first.variation}]: {first.problem.text}")
         examples.append(f"  with {first.dtype} {first.tensors}")
         if others:
-            lists.append(f"{len(others)} more for {first.call} [{first.kind}]: {_variations(others)}")
+            how = "fatal" if first.fatal else "raised"
+            more = f"more {how}" if first.raised else "more"
+            lists.append(f"{len(others)} {more} for {first.call} [{first.kind}]: {_variations(others)}")
     leading = failures[0]
-    status: Status = "error" if leading.raised else "wrong"
+    status: Status = leading.fatal or ("error" if leading.raised else "wrong")
     message = "\n".join(examples + lists)
     if not math.isfinite(leading.problem.error):
         return Finding(status, message)

@@ -8,9 +8,11 @@ import warnings
 from typing import Callable, Iterator, Sequence
 
 from probes.api import Run, probe
+from probes.families._cases import try_each
 from probes.families.sweep.examination import Examination
 from probes.families.sweep.operation import Operation
 from probes.families.sweep.table import OPERATIONS
+from probes.families.sweep.transfer import transfers
 from probes.families.sweep.variations import KINDS
 from probes.protocol.outcomes import Ended
 
@@ -47,11 +49,22 @@ def _all_parts() -> Iterator[tuple[str, tuple[Operation, Sequence[str]]]]:
 PARTS = dict(_all_parts())
 
 
+@probe("sweep/transfer", blocking=False)
+def transfer(run: Run) -> None:
+    try_each(run, transfers(run, lazy=False))
+
+
+@probe("sweep/transfer-conjugate", blocking=False, advice="call .resolve_conj() before you copy a complex tensor")
+def conjugate_transfer(run: Run) -> None:
+    try_each(run, transfers(run, lazy=True))
+
+
 def sweep(run: Run, part: str) -> None:
     operation, kinds = PARTS[part]
     warnings.simplefilter("ignore")
-    poison_new_memory()
-    raise Ended(Examination(operation, run.device).run(kinds))
+    if run.device == "cpu":  # it cannot be undone, and a GPU's probes share their process
+        poison_new_memory()
+    raise Ended(Examination(operation.on(run.device), run).finding(kinds))
 
 
 def _declare(function: Callable[..., None]) -> None:

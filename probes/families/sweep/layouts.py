@@ -121,24 +121,56 @@ def repeated(values: Tensor, layout: str) -> Tensor:
     return values.contiguous().as_strided(values.shape, placement(layout, tuple(values.shape)).strides).contiguous()
 
 
+@functools.lru_cache(maxsize=None)
+def _span(shape: Shape, strides: Shape) -> int:
+    return sum((size - 1) * stride for size, stride in zip(shape, strides) if size) + 1
+
+
 def surroundings(shape: Shape, layout: str, dtype: DType, device: str) -> tuple[Tensor, Tensor]:
     """A block of memory and a view of it. It is full of NaN, so that a stray read shows; stray indices stay valid."""
     strides, offset, _ = placement(layout, shape)
-    span = sum((size - 1) * stride for size, stride in zip(shape, strides) if size) + 1
     filling = math.nan if dtype.is_floating_point or dtype.is_complex else 0
-    memory = torch.full((span + 2 * _MARGIN,), filling, dtype=dtype, device=device)
+    memory = torch.full((_span(shape, strides) + 2 * _MARGIN,), filling, dtype=dtype, device=device)
     return memory, memory.as_strided(shape, strides, _MARGIN + offset)
 
 
+class Misplaced(Exception):
+    """An input is not on the device what it was on the host. That is no fault of the operation that was to get it."""
+
+
 def laid_out(values: Tensor, layout: str, dtype: DType, device: str) -> Tensor:
-    """A copy of `values` in this layout, dtype and device."""
+    """A copy of `values` in this layout, dtype and device, which has been read back.
+
+    The host casts and arranges the values. Only a plain block crosses to the device, because a copy that also casts,
+    strides or conjugates has faults of its own, which `sweep/transfer` looks for.
+    """
     shape = tuple(values.shape)
-    memory, view = surroundings(shape, layout, dtype, device)
+    strides, offset, conjugate = placement(layout, shape)
+    stored = rounded(values.conj_physical() if conjugate else values, dtype)
+    memory, view = surroundings(shape, layout, dtype, "cpu")
     if layout in SHARED:
-        places = torch.arange(len(memory)).as_strided(shape, view.stride(), _MARGIN)
-        # Repeated places get equal values, so their order does not matter.
-        memory[places.to(device)] = values.to(device, dtype)
-        return view
-    if placement(layout, shape).conjugate:
-        return view.copy_(values.conj()).conj()
-    return view.copy_(values)
+        places = torch.arange(len(memory)).as_strided(shape, strides, _MARGIN)
+        memory[places] = stored  # repeated places get equal values, so their order does not matter
+    else:
+        view.copy_(stored)
+    arrived = view
+    if device != "cpu":
+        memory = memory.to(device)
+        view, arrived = (block.as_strided(shape, strides, _MARGIN + offset) for block in (memory, memory.cpu()))
+    if not same(arrived, stored):
+        raise Misplaced(f"{dtype} values did not arrive on {device}")
+    return view.conj() if conjugate else view
+
+
+def rounded(values: Tensor, dtype: DType) -> Tensor:
+    """`values` in `dtype`. Each NaN keeps its sign, which torch's vector code sets when it casts to bfloat16."""
+    cast = values.to(dtype)
+    if dtype == torch.bfloat16 and values.dtype != dtype and math.isnan(values.sum()):
+        bits = torch.where(values.signbit(), -0x40, 0x7FC0).short()
+        return torch.where(values.isnan(), bits, cast.view(torch.int16)).view(dtype)
+    return cast
+
+
+def same(first: Tensor, second: Tensor) -> bool:
+    """Whether two tensors on the host hold the same values. NaN equals NaN."""
+    return bool(torch.equal(first, second) or ((first == second) | (first.isnan() & second.isnan())).all())

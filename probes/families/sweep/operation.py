@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Callable, Dict, Mapping, Sequence, Tuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Callable, Dict, Mapping, Sequence, Tuple
 
 from probes.lazy import Tensor
 
@@ -48,6 +48,12 @@ class Inputs:
     """oneDNN or cuDNN may take the call, so it is also tried without them."""
     plural: str = ""
     """Dimensions that are never set to 1: normalising a single value leaves nothing but rounding."""
+    crowded: Sequence[str] = ()
+    """Enough matrices for a GPU's batched solvers. The CPU has none, and takes one matrix at a time."""
+    narrow: str = ""
+    """For the `large` family, where one dimension is very long: the sizes that are not cut down to 3."""
+    wide: str = ""
+    """For the `large` family, where a tensor is huge: samples so large that fewer than 65,535 of them do."""
 
     def argument(self, name: str) -> Argument:
         argument = self.arguments[name]
@@ -85,6 +91,16 @@ class Operation:
 
     Kinds joined by `+` share one.
     """
+    unavailable: str = ""
+    """Why the device cannot make the call at all."""
+    declines: str = ""
+    """A pattern for the errors with which the device declines a variation that is outside its limits."""
+    cuda: Mapping[str, Any] = field(default_factory=dict)
+    """The fields that differ on a GPU, because of its limits."""
+
+    def on(self, device: str) -> Operation:
+        """The operation within a device's limits."""
+        return replace(self, **self.cuda) if device == "cuda" else self
 
     @property
     def calls(self) -> list[str]:

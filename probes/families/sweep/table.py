@@ -24,6 +24,14 @@ centring = functools.partial(Operation, centres=True)
 ATTEND = "F.scaled_dot_product_attention(Q, K, V"
 SCORES = "Q @ K.mT / e**0.5"
 PICKED = "result[0], x.gather(-1, result[1].view(*x.shape[:-1], -1))"
+# cuBLAS is sure to take only rows times columns. Which other layouts it takes depends on its version and the GPU:
+# https://github.com/pytorch/pytorch/pull/169961
+INT_MM_ON_CUDA = {
+    "inputs": on.ALIGNED_PRODUCTS,
+    "source": "torch._int_mm(A, W.T)",
+    "reference": "A @ W.T",
+    "declines": "CUBLAS_STATUS_NOT_SUPPORTED",
+}
 
 # fmt: off
 OPERATIONS = (
@@ -32,7 +40,7 @@ OPERATIONS = (
         "torch.addmm(C, A, B, beta=0.5, alpha=2); torch.addmm(nans, A, B, beta=0); C.addmm_(A, B)"),
     product("mv", on.PRODUCTS,
         "torch.mv(A, v); torch.addmv(w, A, v, beta=0.5, alpha=2); torch.addmv(nan, A, v, beta=0)"),
-    Operation("int_mm", on.PRODUCTS, "torch._int_mm(A, B)", ("int8",), reference="A @ B"),
+    Operation("int_mm", on.PRODUCTS, "torch._int_mm(A, B)", ("int8",), reference="A @ B", cuda=INT_MM_ON_CUDA),
     product("dot", on.VECTORS, "torch.dot(u, v)"),
     product("addr", on.PRODUCTS, "torch.addr(C, w, bias, beta=0.5); torch.addr(nans, w, bias, beta=0)"),
     product("bmm", on.BATCHED_PRODUCTS, "torch.bmm(A, B)", dtypes=(*COMPLEX, "int64")),
@@ -63,12 +71,13 @@ OPERATIONS = (
     exact("cummax", on.SORTED, "torch.cummax(x, -1)"),
     centring("logcumsumexp", on.SORTED, "torch.logcumsumexp(x, -1)", apart="nan"),
     ordering("sort", on.SORTED,
-        "torch.sort(x, dim=-1, stable=True); torch.sort(x, dim=-2, descending=True, stable=True)"),
+        "torch.sort(x, dim=-1, stable=True); torch.sort(x, dim=-2, descending=True, stable=True)", apart="sign"),
     ordering("sort_1d", on.KEYS,
-        "torch.sort(keys, stable=True); torch.sort(keys, descending=True, stable=True)", dtypes=("int64", "float32")),
+        "torch.sort(keys, stable=True); torch.sort(keys, descending=True, stable=True)", dtypes=("int64", "float32"),
+        apart="sign"),
     # Which of two equal values these pick is unspecified, and with it their gradient.
     ordering("topk", on.SORTED,
-        "torch.topk(x, (n + 1) // 2); torch.kthvalue(x, (n + 1) // 2)", unique=PICKED, backward=False),
+        "torch.topk(x, (n + 1) // 2); torch.kthvalue(x, (n + 1) // 2)", unique=PICKED, backward=False, apart="sign"),
     exact("median", on.SORTED, "torch.median(x, -1)", apart="expanded", unique=PICKED, backward=False),
     ordering("unique", on.SORTED,
         "torch.unique(t, return_inverse=True, return_counts=True)", backward=False, nan="undefined"),
@@ -108,7 +117,8 @@ OPERATIONS = (
     algebra("solve_triangular", on.MATRICES, "linalg.solve_triangular(L, R, upper=False)"),
     algebra("lstsq", on.TALL, "linalg.lstsq(T, Y)", unique="result[0]"),
     algebra("lstsq_deficient", on.TALL,
-        "linalg.lstsq(D, Y, driver='gelsy')", unique="result[0]", reference="[linalg.pinv(D) @ Y]"),
+        "linalg.lstsq(D, Y, driver='gelsy')", unique="result[0]", reference="[linalg.pinv(D) @ Y]",
+        cuda={"unavailable": "CUDA's only driver for least squares, gels, needs matrices of full rank"}),
     algebra("pinv", on.MATRICES, "linalg.pinv(D)"),
     algebra("qr", on.MATRICES, "linalg.qr(T)", unique="result[0] @ result[1], result[1].abs()"),
     algebra("eigh", on.MATRICES,

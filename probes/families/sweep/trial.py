@@ -42,6 +42,8 @@ class Trial:
     """What is special about the values."""
     poisoned: Tensors | None = None
     """For each answer, where it has to be NaN. If given, nothing else is checked."""
+    littered: bool = False
+    """Freed memory holds NaN, and not the answers of the call before."""
 
     def variation(self, device: str) -> str:
         """What sets this trial apart from the plain call, in words."""
@@ -81,7 +83,9 @@ class Trial:
         """The comparison that came closest to its tolerance, or went furthest past it."""
         case = self.case
         names = [name for name in case.values if name != GRADIENT or self.backward]
-        tensors = {name: self._tensor(name, device) for name in names}
+        tensors = {name: self.tensor(name, device) for name in names}
+        if self.littered:
+            _litter(case, self.dtype, device)
         with contextlib.nullcontext() if self.library else _without_library(device):
             if self.out:
                 return self._into_buffers(tensors, device)
@@ -96,7 +100,8 @@ class Trial:
                     return Problem(f"it changed {name}")
         return self._compare(answers)
 
-    def _tensor(self, name: str, device: str) -> Tensor:
+    def tensor(self, name: str, device: str) -> Tensor:
+        """An argument, or the incoming gradient, in this trial's layout and dtype."""
         case = self.case
         layout = self.layouts.get(name, "contiguous")
         key = (name, layout, self.dtype)
@@ -163,10 +168,18 @@ class Trial:
 
     def _missing_nan(self, answers: Tensors) -> Problem:
         for name, required in (self.poisoned or {}).items():
-            lost = int((required & ~answers[name].isnan().cpu()).sum())
+            lost = int((required & ~comparison.fetched(answers[name]).isnan()).sum())
             if lost:
                 return Problem(f"{name} has numbers in {lost} of the {int(required.sum())} places that depend on it")
         return Problem("", 0.0)
+
+
+def _litter(case: Case, dtype: str, device: str) -> None:
+    """CUDA's allocator hands out the block that was just freed, where an unwritten answer would still look right."""
+    filling = math.nan if case.numbers != "integer" else 1
+    shapes = [answer.shape for answer in case.expected.values()] * 2
+    blocks = [torch.full(shape, filling, dtype=getattr(torch, dtype), device=device) for shape in shapes]
+    blocks.clear()
 
 
 @contextlib.contextmanager

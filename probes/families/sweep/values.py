@@ -91,6 +91,20 @@ def nan(subject: Subject) -> Iterator[Trial]:
                 yield trial(dtypes[0], threaded=True)
 
 
+def sign(subject: Subject) -> Iterator[Trial]:
+    """A NaN with its sign bit set, as x86 processors make it. Code that orders bits takes it for the lowest value."""
+    dtypes = subject.among(*REAL)
+    if subject.operation.nan != "rule" or not dtypes:
+        return
+    usual = subject.usual(dtypes[0])
+    for clean in (usual, *subject.resized(subject.operation.inputs.large[-1:], "real")):
+        for name in _free(clean)[:1]:
+            place = clean.values[name].numel() * 3 // 7
+            case = clean.changed(**{name: _with(clean.values[name], place, -math.nan)})
+            for dtype in dtypes if clean is usual else dtypes[:1]:
+                yield Trial(case, dtype, backward=False, note=f"negative NaN in {name} at {place}")
+
+
 def _free(case: Case) -> list[str]:
     return [name for name in case.values if name == GRADIENT or case.arguments[name].make is None]
 

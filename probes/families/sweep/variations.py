@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from dataclasses import replace
 from typing import Callable, Iterator, Sequence
 
 from probes.families.sweep import layouts
@@ -11,10 +12,28 @@ from probes.families.sweep.case import field_of
 from probes.families.sweep.comparison import is_inexact
 from probes.families.sweep.subject import COMMON, Subject, arrangements, by_numbers, moved
 from probes.families.sweep.trial import Trial
-from probes.families.sweep.values import nan, precision, tails
+from probes.families.sweep.values import nan, precision, sign, tails
 
 BROADCAST = "expanded along the last dimension"
 """For an index, this selects a parallel kernel of its own."""
+
+
+def repeat(subject: Subject) -> Iterator[Trial]:
+    """The plain call again and again: libraries keep plans and workspaces from one call to the next."""
+    for dtype in subject.main_dtypes:
+        for number in (2, 3):  # the first call showed that this torch has the dtype
+            yield Trial(subject.usual(dtype), dtype, note=f"call {number}", littered=True)
+    if subject.device == "cuda":
+        yield from crowded(subject)
+
+
+def crowded(subject: Subject) -> Iterator[Trial]:
+    """Repeated calls with many matrices. The gradients are left out, since their reference would take seconds."""
+    forward = Subject(replace(subject.operation, backward=False), subject.call, subject.device)
+    for dtype in subject.main_dtypes:
+        for case in forward.resized(subject.operation.inputs.crowded, field_of(dtype)):
+            for number in (1, 2, 3, 4):
+                yield Trial(case, dtype, note=f"many matrices, call {number}", littered=True)
 
 
 def layout(subject: Subject) -> Iterator[Trial]:
@@ -108,6 +127,7 @@ def out(subject: Subject) -> Iterator[Trial]:
 
 Kind = Callable[[Subject], Iterator[Trial]]
 KINDS: dict[str, Kind] = {
+    "repeat": repeat,  # first, so that a fault that needs no variation is not put down to one
     "layout": layout,
     "small": functools.partial(small, together=("contiguous", *COMMON), singly=("transposed", "channels_last")),
     "unit": functools.partial(small, together=list(layouts.UNIT)),
@@ -115,6 +135,7 @@ KINDS: dict[str, Kind] = {
     "overlap": functools.partial(shared, among=list(layouts.OVERLAPPING)),
     "batching": batching,
     "nan": nan,
+    "sign": sign,
     "tails": tails,
     "precision": precision,
     "threads": threads,

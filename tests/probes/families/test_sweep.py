@@ -13,10 +13,14 @@ import yaml
 
 from probes.catalog import built_in
 from probes.families.sweep.case import arguments_of
+from probes.families.sweep.failures import Failure
 from probes.families.sweep.family import PARTS
 from probes.families.sweep.layouts import DISTINCT, SHARED, UNIT, placement
-from probes.families.sweep.table import OPERATIONS
+from probes.families.sweep.progress import MOST_DEATHS, Progress
+from probes.families.sweep.table import BY_NAME, OPERATIONS
+from probes.families.sweep.trial import Problem
 from probes.families.sweep.variations import KINDS
+from probes.protocol.outcomes import Finding
 from tests.probes.harness import ROOT, Sandbox
 
 RELEASE = metadata.version("torch").partition("+")[0]
@@ -57,6 +61,33 @@ def test_only_shared_layouts_put_two_elements_in_one_place(layout):
     for size, stride in zip(shape, placement(layout, shape).strides):
         places = {place + index * stride for place in places for index in range(size)}
     assert (len(places) < math.prod(shape)) == (layout in SHARED)
+
+
+def test_a_gpu_gets_only_sizes_that_its_integer_product_takes():
+    inputs = BY_NAME["int_mm"].on("cuda").inputs
+    for sizes in map(inputs.sizes, ["", *inputs.small, *inputs.large, inputs.narrow, inputs.wide]):
+        assert (sizes["m"] > 16, sizes["k"] % 8, sizes["n"] % 8) == (True, 0, 0), sizes
+
+
+def test_probes_that_keep_dying_give_up_and_say_so():
+    progress = Progress(careful=True)
+    while not progress.abandoned:
+        progress.started += 1
+        progress.current = Failure("f(x)", "layout", f"number {progress.started}", "float32", "x", Problem(""), True)
+        progress = progress.after(Finding("crash", "the process died of SIGSEGV\nits stack"))
+    finding = progress.finding()
+    assert finding.status == "crash"
+    assert finding.message.endswith(f"the variations after the first {MOST_DEATHS} were not tried")
+
+
+def test_a_crash_between_trials_is_put_down_to_none():
+    progress = Progress(careful=True, started=7).after(Finding("crash", "the process died of SIGSEGV"))
+    assert (progress.abandoned, progress.failures, progress.finding().status) == (True, [], "crash")
+
+
+def test_transfers_are_right_and_no_trial_is_declined_for_the_sweeps_own_arithmetic(healthy):
+    assert {healthy.statuses()[name] for name in ("sweep/transfer", "sweep/transfer-conjugate")} == {"pass"}
+    assert healthy.probe("sweep/nonzero")["message"] == ""
 
 
 @pytest.fixture(scope="module")
