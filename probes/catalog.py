@@ -35,6 +35,7 @@ from probes.families import (
     threads,
 )
 from probes.families.attention import family as attention
+from probes.families.large import family as large
 from probes.families.precision import family as precision
 from probes.families.sweep import family as sweep
 from probes.families.training import family as training
@@ -59,6 +60,7 @@ FAMILIES = (
     training,
     ddp,
     collectives,  # more probes of the family `ddp`
+    large,
     sweep,
 )
 

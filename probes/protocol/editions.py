@@ -33,11 +33,12 @@ SINCE = {
     "fft": 1,
     "identity": 1,
     "inverse": 1,
+    "large": 3,
     "linalg": 1,
     "matmul": 1,
     "precision": 3,
     "projection": 1,
-    "sweep": 1,
+    "sweep": 3,
     "threads": 1,
     "training": 3,
 }

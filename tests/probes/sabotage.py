@@ -16,14 +16,14 @@ from probes.protocol.selection import matches
 from probes.supervisor import workspace
 from probes.workers.execution import Attempt, execute
 from probes.workers.forkserver import Job, fork_server
-from tests.probes.sabotages import attention, gpu, identity, numbers, precision, ranks, training
+from tests.probes.sabotages import attention, gpu, identity, large, numbers, precision, ranks, training
 
 TESTED_ELSEWHERE = ("sweep", "binaries", "extensions", "user")
 """Families with test files of their own."""
 
 PROBES = [probe for probe in catalog.built_in() if probe.id.partition("/")[0] not in TESTED_ELSEWHERE]
 SABOTAGES = [*identity.SABOTAGES, *numbers.SABOTAGES, *ranks.SABOTAGES, *gpu.SABOTAGES, *training.SABOTAGES]
-SABOTAGES += [*attention.SABOTAGES, *precision.SABOTAGES]
+SABOTAGES += [*attention.SABOTAGES, *precision.SABOTAGES, *large.SABOTAGES]
 PAIRS = [(probe, sabotage) for sabotage in SABOTAGES for probe in PROBES if matches(sabotage.glob, probe.id)]
 TRIALS = {f"{probe.id} with {sabotage.name}": (probe, sabotage) for probe, sabotage in PAIRS}
 
