@@ -64,6 +64,20 @@ def using(run: Run, backend: str, *inputs: Tensor, **options: Any) -> Iterator[s
         yield backend
 
 
+@contextlib.contextmanager
+def skipping_a_late_refusal(run: Run) -> Iterator[None]:
+    """Before 2.2, torch can pick a flash kernel whose backward pass then declines the GPU, as 2.1 does on a T4.
+
+    https://github.com/pytorch/pytorch/issues/111210
+    """
+    try:
+        yield
+    except RuntimeError as error:
+        if "Expected is_sm80" not in str(error):
+            raise
+        run.skip("on this GPU, this torch's flash kernel refuses to train heads larger than 64; see attention/shapes")
+
+
 def _only(run: Run, backend: str) -> Any:
     """The context in which torch may use only this back end."""
     if importlib.util.find_spec("torch.nn.attention"):  # from torch 2.3

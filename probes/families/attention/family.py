@@ -32,8 +32,12 @@ def ordinary(run: Run, dtype: DType) -> None:
     """What common models ask of the kernel that torch picks for them."""
     backends.need_attention(run)
     backends.need_arithmetic(run, dtype)
-    check = functools.partial(comparison.check, run, "default")
-    try_each(run, [(str(problem), functools.partial(check, problem, dtype)) for problem in table.ORDINARY])
+
+    def check(problem: Problem) -> None:
+        with backends.skipping_a_late_refusal(run):
+            comparison.check(run, "default", problem, dtype)
+
+    try_each(run, [(str(problem), functools.partial(check, problem)) for problem in table.ORDINARY])
 
 
 @probe(

@@ -150,6 +150,13 @@ class DrawsAgainInBackward(Kernel):
         return self.kept(kept.shape, rate)
 
 
+class RefusesLargeHeadsInBackward(Kernel):
+    def gradients(self, query: Any, key: Any, value: Any, bias: Any) -> tuple[Any, ...]:
+        if query.shape[-1] > 64:
+            raise RuntimeError("Expected is_sm80 || is_sm90 to be true, but got false.")
+        return query, key, value, bias
+
+
 def damaging_gradient(position: int, kind: str) -> Kernel:
     class Damaging(Kernel):
         def gradients(self, *gradients: Any) -> tuple[Any, ...]:
@@ -192,6 +199,7 @@ def crashing_with_129_keys(real: Any) -> Any:
 
 HEALTHY = installed(Kernel())
 TOO_LARGE = together(HEALTHY, wrap(ATTENTION, DAMAGE["1% too large"]))
+ON_A_T4 = installed(RefusesLargeHeadsInBackward())
 NO_KERNEL = fail(RuntimeError("No available kernel. Aborting execution."))
 TOPICS = ("shapes", "masks", "layouts", "extremes", "dropout")
 
@@ -226,6 +234,8 @@ SABOTAGES = [
     faulty(DrawsAgainInBackward(), "huge-dropout", "backward's mask"),
     Sabotage("a refusal", "attention/masks[math]", wrap("_fused_sdp_choice", NO_KERNEL), "skipped", "refuses it"),
     Sabotage("accepted, and raises", "attention/masks[math]", wrap(ATTENTION, NO_KERNEL), "error", "No available"),
+    Sabotage("torch 2.1 on a T4", "attention/ordinary[float16]", ON_A_T4, "pass", "heads larger than 64"),
+    Sabotage("torch 2.1 on a T4", "attention/shapes[default]", ON_A_T4, "error", "Expected is_sm80"),
     Sabotage("not on a CPU", "attention/masks[efficient]", lambda: None, "skipped", "the efficient back end"),
     Sabotage("one crash", "attention/shapes[math]", patch(ATTENTION, crashing_with_129_keys), "crash", "129 keys"),
     Sabotage("a small GPU", "attention/huge-mask", gpu_with(free_gibibytes=3), "skipped", "11 GiB", device="cuda"),
