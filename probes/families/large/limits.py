@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import re
 import time
 from dataclasses import dataclass
@@ -42,7 +44,22 @@ def room(device: str, wanted: float) -> float:
         return min([CPU_BYTES, *(limit / 4 for limit in _memory_limits(Path("/")))]) / 3
     if torch.cuda.mem_get_info()[0] * 0.8 < wanted:
         torch.cuda.empty_cache()
-    return float(torch.cuda.mem_get_info()[0] * 0.8)
+    return float(min(torch.cuda.mem_get_info()[0], _cap_shared_memory()) * 0.8)
+
+
+@functools.lru_cache(maxsize=None)
+def _cap_shared_memory() -> float:
+    """Limit this process to half of the free memory if the GPU's memory is the host's. Returns the limit in bytes.
+
+    There an allocation that is too large does not raise, but hangs the machine:
+    https://github.com/pytorch/pytorch/issues/174358
+    """
+    if not torch.cuda.get_device_properties(0).is_integrated:
+        return math.inf
+    free, total = torch.cuda.mem_get_info()
+    cap: float = min([free, *_memory_limits(Path("/"))]) / 2
+    torch.cuda.set_per_process_memory_fraction(cap / total)
+    return cap
 
 
 @dataclass

@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from probes.catalog import built_in
+from probes.families.large import limits
 from probes.families.large.calls import GROUPS
 from probes.families.large.limits import COUNTS, LENGTHS, written
 from probes.families.sweep.table import OPERATIONS
@@ -45,6 +47,21 @@ def test_every_operation_of_the_sweep_is_in_one_group():
 
 def test_limits_are_named_as_people_know_them():
     assert [written(limit) for limit in (*LENGTHS, *COUNTS)] == ["65,535", "2^19", "2^31", "2^32"]
+
+
+@pytest.mark.parametrize(("is_integrated", "room", "fractions"), [(0, 80, []), (1, 32, [0.25])])
+def test_a_gpu_that_shares_the_hosts_memory_is_capped(monkeypatch, is_integrated, room, fractions):
+    capped = []
+    cuda = SimpleNamespace(
+        mem_get_info=lambda: (100, 160),
+        get_device_properties=lambda _index: SimpleNamespace(is_integrated=is_integrated),
+        set_per_process_memory_fraction=capped.append,
+    )
+    monkeypatch.setattr(limits, "torch", SimpleNamespace(cuda=cuda))
+    monkeypatch.setattr(limits, "_memory_limits", lambda _root: [80])
+    monkeypatch.setattr(limits, "_cap_shared_memory", limits._cap_shared_memory.__wrapped__)
+    assert limits.room("cuda", 1) == room
+    assert capped == fractions
 
 
 @pytest.mark.slow
