@@ -35,6 +35,7 @@ from probes.families import (
     threads,
 )
 from probes.families.attention import family as attention
+from probes.families.compile import family as compiling
 from probes.families.large import family as large
 from probes.families.precision import family as precision
 from probes.families.sweep import family as sweep
@@ -60,6 +61,7 @@ FAMILIES = (
     training,
     ddp,
     collectives,  # more probes of the family `ddp`
+    compiling,  # the longest, so the families after it run beside it
     large,
     sweep,
 )

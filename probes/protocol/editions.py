@@ -21,6 +21,7 @@ SINCE = {
     "attention/ordinary": 3,
     "attention/shapes": 3,
     "binaries": 1,
+    "compile": 3,
     "convolution": 1,
     "ddp": 1,
     "ddp/one-rank": 3,
