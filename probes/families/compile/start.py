@@ -74,7 +74,7 @@ def precompiling() -> Iterator[None]:
                 _precompile([str(word) for word in args])
             super().__init__(args, *arguments, **options)
 
-    subprocess.Popen = Watched  # type: ignore[misc,assignment]
+    subprocess.Popen = Watched  # type: ignore[misc]
     try:
         yield
     finally:

@@ -48,7 +48,11 @@ def _compare(run: Run, actual: Record, expected: Record, how: str) -> None:
 
 
 def _train(model: Any, batches: Tensor, *, compiled: bool) -> Record:
-    forward = compiler.compiled(model) if compiled else lambda *arguments: model(*arguments)[0]
+    def eager(*arguments: Tensor) -> Tensor:
+        loss, _ = model(*arguments)
+        return loss
+
+    forward = compiler.compiled(model) if compiled else eager
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
     record = {}
     for step, text in enumerate(batches, start=1):
