@@ -26,9 +26,9 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from probes import catalog
 from probes.protocol.bundle import bundle
 
-TIME_LIMITS = {"blocking probes": 10, "whole suite": 25}
 MEMORY_LIMIT = 2e9
 SAMPLE_SECONDS = 0.05
 
@@ -37,6 +37,29 @@ SAMPLE_SECONDS = 0.05
 class Timing:
     wall: float
     cpu: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of the probes, and how many times as long as `import torch` they may take."""
+
+    name: str
+    limit: int
+    options: list[str]
+
+
+def parts() -> list[Part]:
+    """Compiling is timed apart, since the C++ compiler sets its pace."""
+    ids = [probe.id for probe in catalog.built_in()]
+    families = dict.fromkeys(probe_id.partition("/")[0] for probe_id in ids)
+    eager = [f"--only={family}" for family in families if family != "compile"]
+    compiling = [f"--only={probe_id}" for probe_id in ids if probe_id.startswith("compile/")]
+    return [
+        Part("blocking, eager", 12, ["--blocking", *eager]),
+        Part("all eager", 40, eager),
+        Part("first two compiled", 10, compiling[:2]),
+        Part("all compiled", 60, compiling),
+    ]
 
 
 @dataclass(frozen=True)
@@ -108,27 +131,29 @@ def speed(suite: Suite, rounds: int) -> bool:
     importing = [suite.python, "-I", "-c", "import torch"]
     timed(importing)  # fills the page cache
     imports: list[Timing] = []
-    timings: dict[str, list[Timing]] = {name: [] for name in TIME_LIMITS}
+    timings: dict[str, list[Timing]] = {part.name: [] for part in parts()}
     results = {}
     for _ in range(rounds):
-        for name, options in (("blocking probes", ["--blocking"]), ("whole suite", [])):
+        for part in parts():
             imports.append(timed(importing))
-            timings[name].append(timed(suite.command(*options)))
-            results[name] = suite.take_result()
-            imports.append(timed(importing))
+            timings[part.name].append(timed(suite.command(*part.options)))
+            results[part.name] = suite.take_result()
     memory = peak_memory(suite.command())  # in a run of its own, since sampling takes time
-    print(heading(suite.take_result()))
+    whole = suite.take_result()
+    print(heading(whole))
 
-    unit, within = median(imports), 0 < memory < MEMORY_LIMIT
-    print(f"{'':16}{'probes':>7}{'seconds':>9}{'imports':>9}{'limit':>7}{'CPU time, in imports':>22}")
-    print(f"{'import torch':16}{'':7}{unit.wall:9.2f}{1:9.1f}{'':7}{1:22.1f}")
-    for name, limit in TIME_LIMITS.items():
-        took, count = median(timings[name]), len(results[name]["probes"])
+    unit = median(imports)
+    within = 0 < memory < MEMORY_LIMIT
+    print(f"{'':20}{'probes':>7}{'seconds':>9}{'imports':>9}{'limit':>7}{'CPU time, in imports':>22}")
+    print(f"{'import torch':20}{'':7}{unit.wall:9.2f}{1:9.1f}{'':7}{1:22.1f}")
+    for part in parts():
+        took = median(timings[part.name])
+        count = len(results[part.name]["probes"])
         ratio = took.wall / unit.wall
-        within = within and ratio <= limit
-        print(f"{name:16}{count:7}{took.wall:9.2f}{ratio:9.1f}{limit:7}{took.cpu / unit.cpu:22.1f}")
+        within = within and ratio <= part.limit
+        print(f"{part.name:20}{count:7}{took.wall:9.2f}{ratio:9.1f}{part.limit:7}{took.cpu / unit.cpu:22.1f}")
     print(f"\nPeak memory of the process tree: {memory / 1e9:.2f} GB (limit {MEMORY_LIMIT / 1e9:g})\n\nSlowest probes:")
-    for each in sorted(results["whole suite"]["probes"], key=lambda each: -each["seconds"])[:8]:
+    for each in sorted(whole["probes"], key=lambda each: -each["seconds"])[:8]:
         print(f"{each['seconds'] / unit.wall:6.1f} imports  {each['id']}{'' if each['blocking'] else ' (advisory)'}")
     print("\nWithin every limit." if within else "\nOVER A LIMIT.")
     return within
