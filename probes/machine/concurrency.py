@@ -20,7 +20,7 @@ def default_jobs() -> int:
 
 def jobs_for(cores: int, root: Path) -> int:
     """How many probes fit the cores, the CPU quota and the memory. `root` holds `proc` and `sys`."""
-    shares = [cores, _MOST_JOBS, *_quotas(root), *(size / _BYTES_PER_JOB for size in _memory_limits(root))]
+    shares = [cores, _MOST_JOBS, *_quotas(root), *(size / _BYTES_PER_JOB for size in memory_limits(root))]
     return max(1, math.floor(min(shares)))
 
 
@@ -38,7 +38,7 @@ def _quotas(root: Path) -> Iterator[float]:
             yield int(quota[1]) / int(quota[2])
 
 
-def _memory_limits(root: Path) -> Iterator[int]:
+def memory_limits(root: Path) -> Iterator[int]:
     available = re.search(r"^MemAvailable: *(\d+) kB", _text(root / "proc/meminfo"), re.MULTILINE)
     if available:
         yield int(available[1]) * 1024

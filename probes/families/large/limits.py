@@ -14,7 +14,7 @@ from probes.api import Run
 from probes.families.sweep.operation import Operation
 from probes.families.sweep.refusals import first_line, refusal
 from probes.lazy import torch
-from probes.machine.concurrency import _memory_limits
+from probes.machine.concurrency import memory_limits
 
 LENGTHS = (65_535, 2**19)
 """A CUDA grid has at most 65,535 blocks in two of its directions, and some kernels give a block 8 rows."""
@@ -41,7 +41,7 @@ def room(device: str, wanted: float) -> float:
     """How many bytes of tensors a case may have. The rest of the free memory is for torch's workspaces."""
     if device == "cpu":
         # The kernel kills a process that takes too much, so the margin is wide.
-        return min([CPU_BYTES, *(limit / 4 for limit in _memory_limits(Path("/")))]) / 3
+        return min([CPU_BYTES, *(limit / 4 for limit in memory_limits(Path("/")))]) / 3
     if torch.cuda.mem_get_info()[0] * 0.8 < wanted:
         torch.cuda.empty_cache()
     return float(min(torch.cuda.mem_get_info()[0], _cap_shared_memory()) * 0.8)
