@@ -29,8 +29,8 @@ class Probe:
     start: Start
     advice: str = ""
     url: str = ""
-    group: str = ""
-    alone: bool = False
+    shared_process: str = ""
+    own_process: bool = False
 
 
 def probe(
@@ -42,8 +42,8 @@ def probe(
     start: Start = "warm",
     advice: str = "",
     url: str = "",
-    group: str = "",
-    alone: bool = False,
+    shared_process: str = "",
+    own_process: bool = False,
     **variants: Sequence[Any],
 ) -> Callable[[Function], Function]:
     """Declare one probe for each combination of `variants`, with the id `name[value-value]`.
@@ -53,8 +53,8 @@ def probe(
     However it fails, its message ends with `advice` and with `url`, the report of the fault that it looks for.
     An entry of `probes.protocol.cures` that fits the environment and the error takes the place of both.
 
-    Built-in probes that follow one another in a `group` share a process until one fails, and so pay for a slow import
-    once. On a GPU they all do, since a new context is slow, but for those that need to be `alone` to fork.
+    Built-in probes that follow one another and name the same `shared_process` run in it until one fails, and so pay
+    for a slow import once. On a GPU they all share one, since a new context is slow, unless they need an `own_process`.
     """
 
     def declare(function: Function) -> Function:
@@ -62,7 +62,7 @@ def probe(
         for values in itertools.product(*variants.values()):
             suffix = f"[{'-'.join(map(str, values))}]" if values else ""
             arguments = dict(zip(variants, values))
-            options = (blocking, tuple(devices), timeout, start, advice, url, group, alone)
+            options = (blocking, tuple(devices), timeout, start, advice, url, shared_process, own_process)
             declared.append(Probe(name + suffix, function, arguments, *options))
         return function
 

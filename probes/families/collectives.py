@@ -61,7 +61,7 @@ def require_equal(run: Run, actual: Tensor, expected: Tensor, what: str) -> None
         run.require(False, f"{what} left {wrong:,} wrong elements")
 
 
-@probe("ddp/collectives", alone=True, timeout=300)
+@probe("ddp/collectives", own_process=True, timeout=300)
 def collectives(run: Run) -> None:
     if run.device == "cuda" and run.gpu_count < WORLD_SIZE:  # a pass over gloo would seem to vouch for NCCL
         run.skip("NCCL needs two GPUs to exchange between ranks, so that was not tested")
@@ -80,7 +80,7 @@ def check_one_rank(rank: int, device: Any) -> None:
         require_equal(Run(device.type), reduced, held / 2, f"all_reduce (halved SUM) of {4 * length:,} bytes")
 
 
-@probe("ddp/one-rank", blocking=False, devices=("cuda",), timeout=300, alone=True)
+@probe("ddp/one-rank", blocking=False, devices=("cuda",), timeout=300, own_process=True)
 def one_rank(run: Run) -> None:
     """One GPU is enough to show that NCCL loads, starts and runs its kernels."""
     on_one_fork(run, check_one_rank)

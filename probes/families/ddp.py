@@ -36,7 +36,7 @@ def one_rank(rank: int, device: Any, inputs: Tensor, targets: Tensor) -> list[li
     return gradients_by_step(model, inputs[:, rank].to(device), targets[:, rank].to(device))
 
 
-@probe("ddp/gradients", timeout=300, alone=True)
+@probe("ddp/gradients", timeout=300, own_process=True)
 def gradients(run: Run) -> None:
     inputs, targets = (torch.randn(STEPS, WORLD_SIZE, BATCH, width) for width in (INPUTS, OUTPUTS))
     ranks = on_two_ranks(run, one_rank, inputs, targets)
@@ -73,7 +73,7 @@ def one_branching_rank(rank: int, device: Any, inputs: Tensor) -> Tensor:
     return torch.stack([branch_gradients(model, model(x, route[rank])) for x, route in steps])
 
 
-@probe("ddp/unused-parameters", timeout=300, alone=True)
+@probe("ddp/unused-parameters", timeout=300, own_process=True)
 def unused_parameters(run: Run) -> None:
     """A branch that only one rank took still gets its gradient on both, and one that neither took gets none."""
     inputs = torch.randn(len(ROUTES), WORLD_SIZE, BATCH, INPUTS)

@@ -36,7 +36,7 @@ def race(run: Run) -> Finding:
     return run.passed()
 
 
-@probe("threads/first-linalg-call", blocking=False, timeout=600, alone=True)
+@probe("threads/first-linalg-call", blocking=False, timeout=600, own_process=True)
 def first_linalg_call(run: Run) -> None:
     """This process has started neither CUDA nor linear algebra, so each of its forks loads them afresh."""
     starts = STARTS[run.device]

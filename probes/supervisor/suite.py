@@ -86,11 +86,11 @@ def _shares_the_machine(entry: _Entry) -> bool:
 
 def _process_of(probe: Probe, device: str) -> tuple[str, str] | None:
     """Neighbours in the plan share a process if this is the same for both."""
-    if probe.alone or probe.start != "warm" or user.owns(probe):
+    if probe.own_process or probe.start != "warm" or user.owns(probe):
         return None
-    if device == "cpu" and not probe.group:
+    if device == "cpu" and not probe.shared_process:
         return None
-    return device, probe.group
+    return device, probe.shared_process
 
 
 def _entries(plan: Sequence[tuple[Probe, str]]) -> Iterator[_Entry]:

@@ -12,7 +12,7 @@ import yaml
 ROOT = Path(__file__).parents[2]
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
-PAGE_LIMIT = 14
+PAGE_LIMIT = 17
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

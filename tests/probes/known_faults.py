@@ -14,3 +14,21 @@ STATUSES = {
     "ddp/store": ("pass", "pass", "crash" if sys.version_info >= (3, 12) else "pass", "pass", "pass"),
     "ddp/strided-gather": ("wrong", "wrong", "wrong", "wrong", "pass"),
 }
+
+TRAINING_RELEASES = ("1.13.1", "2.1.0", "2.11.0", "2.16.0")
+IN_TRAINING = {
+    "training/half-weights": ("pass", "pass", "wrong", "pass"),
+    "training/late-gradient": ("pass", "pass", "error", "error"),
+    "training/fused-first-skip": ("skipped", "skipped", "wrong", "wrong"),
+}
+# An older torch lacks what these check, or has it only on a GPU.
+NEEDING_A_NEWER_TORCH = (
+    "attention/",
+    "precision/fp8",
+    "precision/half[float16]",
+    "training/autocast",
+    "training/cpu-autocast",
+    "training/scaler",
+    "training/fused-unscale",
+    "large/lengths[attention]",
+)

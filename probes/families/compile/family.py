@@ -12,7 +12,7 @@ from probes.families._capacity import gpu_memory
 from probes.families.compile import chains, kernel, operations, training
 from probes.families.compile.batches import try_programs
 
-compiling = functools.partial(probe, blocking=False, timeout=600, group="compile")
+compiling = functools.partial(probe, blocking=False, timeout=600, shared_process="compile")
 ADVICE = (
     "if your code has such steps, keep them out of torch.compile (with torch.compiler.disable), or try another torch"
 )

@@ -21,7 +21,7 @@ SECONDS = {"cpu": 0.9, "lengths": 2.0, "elements": 6.0, "flat": 3.0}
 COSTLY = {"algebra": 3, "convolution": 3, "pooling": 3}
 """These groups get a multiple of that for their lengths, since even their smallest samples take long."""
 
-large = functools.partial(probe, blocking=False, timeout=300, group="large", advice=ADVICE)
+large = functools.partial(probe, blocking=False, timeout=300, shared_process="large", advice=ADVICE)
 # The smallest of these tensors takes 2 GiB, which is more than the whole suite takes on the CPU.
 huge = functools.partial(large, devices=("cuda",))
 

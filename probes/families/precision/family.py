@@ -9,7 +9,7 @@ from probes.families.precision import fp8, half, tf32
 from probes.lazy import DType
 
 
-@probe("precision/tf32", alone=True)
+@probe("precision/tf32", own_process=True)
 def tensor_float(run: Run) -> None:
     """It runs alone, since a process whose CUDA libraries have seen the ban on TF32 keeps to it."""
     with tf32.left_to_torch():

@@ -10,85 +10,85 @@ from probes.api import Run, probe
 from probes.families._cases import try_each
 from probes.families.training import autocast, graphs, loader, loops, optimizers, scaler, streams
 
-GROUP = "training"
+PROCESS = "training"
 
 
-@probe("training/loader", alone=True, timeout=300)
+@probe("training/loader", own_process=True, timeout=300)
 def data_loader(run: Run) -> None:
     try_each(run, loader.cases(run))
 
 
-@probe("training/steps", group=GROUP, timeout=300)
+@probe("training/steps", shared_process=PROCESS, timeout=300)
 def steps(run: Run) -> None:
     try_each(run, loops.plain(run))
 
 
-@probe("training/autocast", group=GROUP, timeout=300)
+@probe("training/autocast", shared_process=PROCESS, timeout=300)
 def mixed_precision(run: Run) -> None:
     try_each(run, autocast.usual(run))
 
 
-@probe("training/accumulation", group=GROUP)
+@probe("training/accumulation", shared_process=PROCESS)
 def accumulation(run: Run) -> None:
     try_each(run, loops.accumulating(run))
 
 
-@probe("training/checkpointing", group=GROUP)
+@probe("training/checkpointing", shared_process=PROCESS)
 def checkpointing(run: Run) -> None:
     try_each(run, loops.checkpointing(run))
 
 
-@probe("training/resume", group=GROUP)
+@probe("training/resume", shared_process=PROCESS)
 def resume(run: Run) -> None:
     try_each(run, loops.resuming(run))
 
 
-@probe("training/optimizers", group=GROUP)
+@probe("training/optimizers", shared_process=PROCESS)
 def usual_optimizers(run: Run) -> None:
     try_each(run, optimizers.usual(run))
 
 
-@probe("training/clipping", group=GROUP)
+@probe("training/clipping", shared_process=PROCESS)
 def clipping(run: Run) -> None:
     try_each(run, optimizers.clipping(run))
 
 
-@probe("training/scaler", group=GROUP)
+@probe("training/scaler", shared_process=PROCESS)
 def usual_scaling(run: Run) -> None:
     try_each(run, scaler.usual(run))
 
 
-@probe("training/cpu-autocast", blocking=False, devices=("cpu",), group=GROUP, timeout=300)
+@probe("training/cpu-autocast", blocking=False, devices=("cpu",), shared_process=PROCESS, timeout=300)
 def cpu_mixed_precision(run: Run) -> None:
     try_each(run, autocast.every(run))
 
 
-@probe("training/optimizer-options", blocking=False, group=GROUP)
+@probe("training/optimizer-options", blocking=False, shared_process=PROCESS)
 def rare_options(run: Run) -> None:
     try_each(run, optimizers.rare(run))
 
 
-@probe("training/fused-unscale", blocking=False, group=GROUP, advice="with GradScaler, leave out fused=True")
+@probe("training/fused-unscale", blocking=False, shared_process=PROCESS, advice="with GradScaler, leave out fused=True")
 def fused_after_unscaling(run: Run) -> None:
     try_each(run, scaler.fused_after_unscaling(run))
 
 
-@probe("training/streams", blocking=False, devices=("cuda",), group=GROUP)
+@probe("training/streams", blocking=False, devices=("cuda",), shared_process=PROCESS)
 def side_streams(run: Run) -> None:
     try_each(run, streams.cases(run))
 
 
-@probe("training/graphs", blocking=False, devices=("cuda",), group=GROUP)
+@probe("training/graphs", blocking=False, devices=("cuda",), shared_process=PROCESS)
 def cuda_graphs(run: Run) -> None:
     try_each(run, graphs.cases(run))
 
 
-@probe("training/half-weights", blocking=False, group=GROUP)
+@probe("training/half-weights", blocking=False, shared_process=PROCESS)
 def half_weights(run: Run) -> None:
     try_each(run, optimizers.in_half_precision(run))
 
 
-@probe("training/late-gradient", blocking=False, group=GROUP)
+@probe("training/late-gradient", blocking=False, shared_process=PROCESS)
 def late_gradient(run: Run) -> None:
     try_each(run, optimizers.with_a_late_gradient(run))
 
@@ -96,7 +96,7 @@ def late_gradient(run: Run) -> None:
 @probe(
     "training/fused-first-skip",
     blocking=False,
-    group=GROUP,
+    shared_process=PROCESS,
     advice="with GradScaler, leave out fused=True for the optimizers named above",
     url="https://github.com/LibreYOLO/libreyolo/pull/771",
 )
@@ -108,7 +108,7 @@ def fused_first_skip(run: Run) -> None:
     "training/graphed-accumulation",
     blocking=False,
     devices=("cuda",),
-    group=GROUP,
+    shared_process=PROCESS,
     url="https://github.com/pytorch/pytorch/issues/181723",
 )
 def graphed_accumulation(run: Run) -> None:

@@ -7,6 +7,7 @@ import uuid
 from builder.results.models import Result
 from builder.results.store import Store
 from builder.results.suite import built_in_probes
+from probes.protocol.editions import edition_of
 from tests.support.evidence import probe
 from tests.support.samples import write_matrix
 
@@ -18,10 +19,10 @@ raise SystemExit(int(torch.ones(3).sum() != int(pathlib.Path("config.yaml").read
 
 
 def store_a_passed_sweep(project, real_result):
-    """Spare later runs the sweep, which takes most of the suite's time and decides no verdict. Returns its ids."""
-    sweep = {probe_id for probe_id in built_in_probes() if probe_id.startswith("sweep/")}
-    passes = [probe(id=probe_id, blocking=False) for probe_id in sorted(sweep)]
-    changes = {"id": uuid.uuid4().hex, "selection": ["sweep"], "probes": real_result["probes"] + passes}
+    """Spare later runs the sweep and its large sizes, which take most time and decide no verdict. Returns the ids."""
+    sweep = {probe_id for probe_id in built_in_probes() if probe_id.startswith(("sweep/", "large/"))}
+    passes = [probe(id=probe_id, blocking=False, edition=edition_of(probe_id)) for probe_id in sorted(sweep)]
+    changes = {"id": uuid.uuid4().hex, "selection": ["sweep", "large"], "probes": real_result["probes"] + passes}
     Store(project.path / "results").add_result(Result.model_validate(real_result | changes))
     return sweep
 

@@ -21,8 +21,12 @@ def entries(finished: Finished) -> list[dict]:
 
 
 def test_every_probe_passes_but_for_known_faults(healthy: Finished) -> None:
-    allowed = {*known_faults.STATUSES, "fast_jl/import", *(() if sys.platform == "linux" else ["identity/libraries"])}
-    assert [each for each in entries(healthy) if each["status"] != "pass" and each["id"] not in allowed] == []
+    allowed = {*known_faults.STATUSES, *known_faults.IN_TRAINING, "fast_jl/import"}
+    allowed |= set() if sys.platform == "linux" else {"identity/libraries"}
+    others = [each for each in entries(healthy) if each["id"] not in allowed]
+    assert [each for each in others if each["status"] not in ("pass", "skipped") or each.get("unmet")] == []
+    skipped = [each["id"] for each in others if each["status"] == "skipped"]
+    assert [name for name in skipped if not name.startswith(known_faults.NEEDING_A_NEWER_TORCH)] == []
     assert [each["id"] for each in entries(healthy)] == [probe.id for probe in PROBES if "cpu" in probe.devices]
     assert healthy.code == (healthy.probe("eigh/large-diagonal")["status"] != "pass")
 
@@ -39,6 +43,16 @@ def test_a_known_fault_shows_in_the_releases_that_have_it(healthy: Finished, pro
     assert ("What to do: " in entry["message"]) is (entry["status"] not in ("pass", "skipped"))
 
 
+@pytest.mark.parametrize("probe_id", known_faults.IN_TRAINING)
+def test_a_fault_of_training_shows_in_the_releases_that_have_it(healthy: Finished, probe_id: str) -> None:
+    release = healthy.result["environment"]["torch"].partition("+")[0]
+    if release not in known_faults.TRAINING_RELEASES:
+        pytest.skip(f"measured only for torch {', '.join(known_faults.TRAINING_RELEASES)}")
+    entry = healthy.probe(probe_id)
+    expected = known_faults.IN_TRAINING[probe_id][known_faults.TRAINING_RELEASES.index(release)]
+    assert (entry["status"], entry["blocking"]) == (expected, False), entry["message"]
+
+
 def test_the_result_says_that_fast_jl_was_not_tested(healthy: Finished) -> None:
     assert healthy.probe("fast_jl/import")["status"] == "skipped"
     assert "was not tested" in healthy.probe("fast_jl/import")["message"]
@@ -48,8 +62,11 @@ def test_no_tolerance_admits_one_percent(healthy: Finished) -> None:
     measured = [each for each in entries(healthy) if each["tolerance"] is not None]
     assert len(measured) > 30
     assert all((each["error"] <= each["tolerance"]) == (each["status"] == "pass") for each in measured)
-    statistical = ("projection/entries", "projection/norms")
-    assert max(each["tolerance"] for each in measured if not each["id"].startswith(statistical)) < 0.002
+    statistical = ("projection/entries", "projection/norms", "attention/dropout", "attention/huge-dropout")
+    # Their float32 cases have sabotages of 1%, but a result holds only the error that came closest.
+    with_half_precision = ("attention/", "precision/half", "training/autocast", "training/cpu-", "training/half-")
+    strict = [each for each in measured if not each["id"].startswith((*statistical, *with_half_precision))]
+    assert max(each["tolerance"] for each in strict) < 0.002
 
 
 def test_the_result_has_the_documented_shape(healthy: Finished) -> None:
@@ -57,7 +74,7 @@ def test_the_result_has_the_documented_shape(healthy: Finished) -> None:
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", result.pop("started"))
     assert result.pop("id")
     keys = {"id", "device", "status", "blocking", "error", "tolerance", "seconds", "message"}
-    assert all(set(each) == keys for each in result.pop("probes"))
+    assert all(set(each) - {"edition", "partial", "unmet"} == keys for each in result.pop("probes"))
     environment = result.pop("environment")
     assert result == {
         **dict.fromkeys(("cell", "inputs", "image", "digest", "selection")),

@@ -55,15 +55,15 @@ def test_a_group_and_a_gpu_share_a_process_until_a_failure(sandbox: Sandbox, job
         @probe("made/plain", letter="ab")
         def plain(run, letter): note(run, letter)
 
-        @probe("made/alone", alone=True, letter="c")
+        @probe("made/alone", own_process=True, letter="c")
         def alone(run, letter): note(run, letter)
 
-        @probe("made/grouped", group="one", letter="defg")
+        @probe("made/grouped", shared_process="one", letter="defg")
         def grouped(run, letter):
             note(run, letter)
             assert letter != "e"
 
-        @probe("made/other", group="two", letter="hi")
+        @probe("made/other", shared_process="two", letter="hi")
         def other(run, letter): note(run, letter)
     """
     finished = run(sandbox, source, "--jobs", jobs)
@@ -74,13 +74,13 @@ def test_a_group_and_a_gpu_share_a_process_until_a_failure(sandbox: Sandbox, job
 
 def test_a_probe_inherits_neither_settings_nor_output(sandbox: Sandbox) -> None:
     source = """
-        @probe("made/first", group="one")
+        @probe("made/first", shared_process="one")
         def first(run):
             torch.backends.cudnn.enabled = torch.backends.mkldnn.enabled = False
             torch.backends.cudnn.allow_tf32 = True
             os.write(2, b"an earlier probe's words")
 
-        @probe("made/second", group="one")
+        @probe("made/second", shared_process="one")
         def second(run):
             assert torch.backends.cudnn.enabled and torch.backends.mkldnn.enabled
             assert not torch.backends.cudnn.allow_tf32
