@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from probes import catalog
 from tests.probes.harness import Finished, Sandbox
 
 
@@ -19,7 +20,16 @@ def sandbox(tmp_path: Path) -> Sandbox:
 
 
 @pytest.fixture(scope="session")
-def whole_run(tmp_path_factory: pytest.TempPathFactory) -> tuple[Sandbox, Finished]:
+def left_out(pytestconfig: pytest.Config) -> list[str]:
+    """The probes that only the slow tests run whole. The C++ compiler takes minutes over them."""
+    if "not slow" not in pytestconfig.getoption("markexpr"):
+        return []
+    compiling = [probe.id for probe in catalog.built_in() if probe.id.startswith("compile/") and "cpu" in probe.devices]
+    return [probe_id for probe_id in compiling if probe_id not in ("compile/kernel", "compile/training")]
+
+
+@pytest.fixture(scope="session")
+def whole_run(tmp_path_factory: pytest.TempPathFactory, left_out: list[str]) -> tuple[Sandbox, Finished]:
     """The whole bundle on the real torch, in an unfriendly place. It runs once for all of xdist's workers."""
     shared = tmp_path_factory.getbasetemp()
     if "PYTEST_XDIST_WORKER" in os.environ:
@@ -29,7 +39,7 @@ def whole_run(tmp_path_factory: pytest.TempPathFactory) -> tuple[Sandbox, Finish
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not saved.exists():
             place = unfriendly_place(tmp_path_factory.mktemp("healthy"))
-            finished = place.run(request={"expect": installed()})
+            finished = place.run(request={"expect": installed(), "done": {"cpu": left_out}})
             place.env.clear()  # It may hold secrets, which do not belong in a file.
             saved.write_bytes(pickle.dumps((place, finished)))
     return pickle.loads(saved.read_bytes())

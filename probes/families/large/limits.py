@@ -57,7 +57,7 @@ def _cap_shared_memory() -> float:
     if not torch.cuda.get_device_properties(0).is_integrated:
         return math.inf
     free, total = torch.cuda.mem_get_info()
-    cap: float = min([free, *_memory_limits(Path("/"))]) / 2
+    cap: float = min([free, *memory_limits(Path("/"))]) / 2
     torch.cuda.set_per_process_memory_fraction(cap / total)
     return cap
 

@@ -80,7 +80,7 @@ def test_without_a_compiler_one_probe_fails_with_the_cure(sandbox: Sandbox) -> N
     assert all(entry["unmet"] for entry in others)
 
 
-def test_the_whole_run_compiles_or_says_why_not(healthy: Finished) -> None:
+def test_the_whole_run_compiles_or_says_why_not(healthy: Finished, left_out: list[str]) -> None:
     statuses = {name: status for name, status in healthy.statuses().items() if name in IDS}
     if RELEASE < (2, 0):
         assert set(statuses.values()) == {"skipped"}
@@ -90,7 +90,7 @@ def test_the_whole_run_compiles_or_says_why_not(healthy: Finished) -> None:
     else:
         assert (statuses["compile/kernel"], statuses["compile/training"]) == ("pass", "pass")
         if RELEASE in FAULTS:
-            assert {name for name, status in statuses.items() if status != "pass"} == FAULTS[RELEASE]
+            assert {name for name, status in statuses.items() if status != "pass"} == FAULTS[RELEASE] - set(left_out)
 
 
 class Installation:

@@ -69,7 +69,7 @@ def test_no_tolerance_admits_one_percent(healthy: Finished) -> None:
     assert max(each["tolerance"] for each in strict) < 0.002
 
 
-def test_the_result_has_the_documented_shape(healthy: Finished) -> None:
+def test_the_result_has_the_documented_shape(healthy: Finished, left_out: list[str]) -> None:
     result = dict(healthy.result)
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", result.pop("started"))
     assert result.pop("id")
@@ -85,7 +85,7 @@ def test_the_result_has_the_documented_shape(healthy: Finished) -> None:
         "scope": "wheels",
         "suite": suite_hash(),
         "edition": EDITION,
-        "reused": 0,
+        "reused": len(left_out),
         "own": {},
     }
     assert environment["python"] == platform.python_version()
