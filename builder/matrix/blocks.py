@@ -14,7 +14,8 @@ from builder.facts.values import PREINSTALLED, requirement_name
 from builder.matrix import names
 from builder.matrix.cells import CPU, Base, Cell, Target
 from builder.matrix.own_code import OwnCode
-from builder.matrix.requirements import read_requirements
+from builder.matrix.own_project import read_project
+from builder.matrix.requirements import Needs, read_needs
 from builder.matrix.schema import Block
 from builder.util.yaml_file import Document, Place
 
@@ -121,7 +122,10 @@ class Expansion:
             python=base.python if _satisfies(base.python, point["python"]) else point["python"],
             index_url=self._index_url(torch, point["cuda"]) if torch else None,
             platform=self.block.platform,
-            packages=self._packages,
+            packages=self._needs.packages,
+            needs=self._needs,
+            project=self._needs.project,
+            compiler=self.block.compiler,
             overrides=tuple(self.block.overrides),
             apt=tuple(self.block.apt),
             env=self.block.env,
@@ -193,12 +197,10 @@ class Expansion:
         }
 
     @cached_property
-    def _packages(self) -> tuple[str, ...]:
-        listed = list(self.block.packages)
-        if self.block.requirements:
-            path = self.document.path.parent / self.block.requirements
-            listed += read_requirements(self.document, self.place_of("requirements"), path)
-        return tuple(dict.fromkeys(listed))
+    def _needs(self) -> Needs:
+        block = self.block
+        project = read_project(self.document, self.place_of("project"), block.project) if block.project else None
+        return read_needs(self.document, self.place_of, block.packages, block.requirements, project)
 
 
 def wrong_toolkit(image: str, toolkit: str, cuda: str) -> str:

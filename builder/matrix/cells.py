@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from builder.errors import BadInput, suggestion
 from builder.facts.gpus import Gpu, is_instance
 from builder.facts.versions import numbers
+from builder.matrix.own_project import OwnProject
+from builder.matrix.requirements import Needs
 
 if TYPE_CHECKING:
     from builder.facts.faults import Fault
@@ -67,6 +69,8 @@ class OwnProbe:
     file: str | None = None
     timeout: float | None = None
     files: tuple[str, ...] | None = None  # globs that narrow what it is given
+    pytest: str | tuple[str, ...] | None = None  # pytest's arguments, in place of `command`
+    network: bool | None = None
 
     @property
     def source(self) -> str:
@@ -108,6 +112,9 @@ class Cell:
     require: tuple[str, ...] = ()
     waivers: tuple[Waiver, ...] = ()
     pass_env: tuple[str, ...] = ()  # the names of the host's variables that own probes receive
+    needs: Needs = field(default_factory=Needs)
+    project: OwnProject | None = None
+    compiler: bool = True  # the image can run `torch.compile`
 
     @property
     def has_build_image(self) -> bool:
@@ -115,7 +122,7 @@ class Cell:
 
     @property
     def adds_packages(self) -> bool:
-        return bool(self.packages or self.overrides or self.extensions)
+        return bool(self.needs != Needs() or self.packages or self.overrides or self.extensions)
 
     @property
     def capabilities(self) -> list[str]:

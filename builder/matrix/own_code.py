@@ -12,8 +12,9 @@ from builder.errors import BadInput
 from builder.facts import values
 from builder.matrix import project_files
 from builder.matrix.cells import Extension, OwnProbe, Waiver
+from builder.matrix.probe_entry import ProbeEntry
 from builder.matrix.probe_ids import built_in
-from builder.matrix.schema import ProbeEntry, WaiverEntry
+from builder.matrix.schema import WaiverEntry
 from builder.util.user_text import decode, shown
 from builder.util.yaml_file import Document, Place
 from probes.protocol.selection import matches, may_match, nearest

@@ -1,19 +1,44 @@
 """Reads a requirements file into plain requirement strings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from builder.errors import BadInput
+from builder.facts import values
 from builder.facts.values import check_requirement
+from builder.matrix.own_project import OwnProject
 from builder.util import masking
 from builder.util.user_text import read_text
 from builder.util.yaml_file import Document, Place
 
+PackageLine = values.Requirement
 
-def read_requirements(document: Document, place: Place, path: Path) -> list[str]:
-    """The requirements in a file and in those that it includes, after complaining about its other lines."""
-    return _read(document, place, path, seen=set())
+
+@dataclass(frozen=True)
+class Needs:
+    """What a block asks the resolver for, beside torch."""
+
+    packages: tuple[str, ...] = ()  # requirements that can be read without uv
+    # The canonical names of the packages that the user asked for directly, as far as they show without uv.
+    named: tuple[str, ...] = field(default=())
+    project: OwnProject | None = None  # the block's, or the one that a line such as `-e .` names
+
+
+def read_needs(
+    document: Document,
+    place_of: Callable[[str], Place],
+    packages: Sequence[str],
+    files: Sequence[str],
+    project: OwnProject | None,
+) -> Needs:
+    """Reads the keys `packages` and `requirements`, and the project's dependencies, and complains about mistakes."""
+    listed = list(packages)
+    for name in files:
+        listed += _read(document, place_of("requirements"), document.path.parent / name, seen=set())
+    distinct = tuple(dict.fromkeys(listed))
+    return Needs(distinct, tuple(dict.fromkeys(map(values.requirement_name, distinct))), project)
 
 
 def _read(document: Document, place: Place, path: Path, *, seen: set[Path]) -> list[str]:

@@ -7,6 +7,9 @@ from pydantic import Field, model_validator
 from builder.facts import values
 from builder.facts.values import OneOrMore
 from builder.matrix import urls, variables
+from builder.matrix.own_project import ProjectEntry
+from builder.matrix.probe_entry import ProbeEntry
+from builder.matrix.requirements import PackageLine
 from builder.util.validation import Section
 
 NOT_EMPTY = Field(min_length=1)
@@ -31,21 +34,6 @@ class TargetEntry(Section):
     @classmethod
     def _short_form(cls, data: Any) -> Any:
         return {"gpu": data} if isinstance(data, str) else data
-
-
-class ProbeEntry(Section):
-    name: values.Name | None = None
-    command: Annotated[str | list[str], NOT_EMPTY] | None = None
-    file: values.Line | None = None
-    timeout: Annotated[float, Field(gt=0, le=86_400)] | None = None
-    files: Annotated[list[values.Line], OneOrMore] | None = None
-
-    @model_validator(mode="after")
-    def _one_form(self) -> "ProbeEntry":
-        keys = self.model_fields_set - {"files"}
-        if keys - {"timeout"} != {"name", "command"} and keys != {"file"}:
-            raise ValueError("a probe is either {name, command}, with an optional `timeout`, or {file}.")
-        return self
 
 
 class WaiverEntry(Section):
@@ -73,8 +61,10 @@ class Block(Axes):
     # `Expansion.cell` (blocks.py) and, if it changes what is locked, one in `wheel_request` (recipe/lock.py).
     name: Annotated[values.Line, Field(max_length=500)] | None = None
     index_url: urls.PublicUrl | None = None
-    packages: Annotated[list[values.Requirement], OneOrMore] = Field(default_factory=list)
-    requirements: values.Line | None = None
+    packages: Annotated[list[PackageLine], OneOrMore] = Field(default_factory=list)
+    requirements: Annotated[list[values.Line], OneOrMore] = Field(default_factory=list)
+    project: ProjectEntry | None = None
+    compiler: bool = True
     overrides: Annotated[list[values.Requirement], OneOrMore] = Field(default_factory=list)
     apt: Annotated[list[values.AptPackage], OneOrMore] = Field(default_factory=list)
     env: variables.Env = Field(default_factory=dict)

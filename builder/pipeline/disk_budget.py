@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 from builder.errors import Outage
-from builder.recipe.dockerfile import layers
+from builder.recipe.layers import layers
 from builder.recipe.lock import Lock
 from builder.runtimes import created
 from builder.runtimes.base import Runtime

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from builder.errors import BadInput, Outage
-from builder.facts import versions
 from builder.matrix import own_probes
 from builder.matrix.cells import Cell
 from builder.matrix.own_probes import OwnVersions
 from builder.pipeline import secrets
+from builder.pipeline.expectations import expectations
 from builder.pipeline.installation import Installation
-from builder.recipe.lock import Lock
 from builder.results.blocking import judged
 from builder.results.models import OwnProbes, Probe, Result, Scope, now
 from builder.results.store import problem, read_json_text
@@ -49,18 +48,6 @@ def machine_of(gpus: list[Device]) -> str:
     cpu = re.findall(r"^(?:model name|flags|Features).*", description, re.M)[:2]
     hardware = [(gpu.name, gpu.driver) for gpu in gpus]
     return fingerprint([platform.machine(), cpu, hardware])[:16]
-
-
-def _expectations(cell: Cell, lock: Lock) -> dict[str, Any]:
-    pinned = lock.wheels.versions if lock.wheels else {}
-    expected = {
-        "torch": pinned.get("torch"),
-        "cuda": versions.toolkit(cell.cuda) if cell.cuda else None,
-        "python": cell.python,
-        "packages": pinned,
-        "extensions": [extension.name for extension in cell.extensions],
-    }
-    return {key: value for key, value in expected.items() if value}
 
 
 def identity_of(runtime: Runtime, installation: Installation, only: list[str]) -> dict[str, Any]:
@@ -132,7 +119,7 @@ def _request(installation: Installation, gpus: list[Device], done: Collection[tu
     """What the probes are told: what to expect, and what to leave out."""
     expected: dict[str, Any] = {"extensions": installation.extensions}
     if installation.cell and installation.lock:
-        expected = _expectations(installation.cell, installation.lock)
+        expected = expectations(installation.cell, installation.lock)
     done_on = {}
     for device in ("cpu", "cuda"):
         done_on[device] = sorted(probe_id for probe_id, ran_on in done if ran_on == device)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from builder.matrix import project_files
 from builder.matrix.project import Project
-from builder.recipe.dockerfile import LAYERS, TEMPLATES, Context
+from builder.recipe.dockerfile import TEMPLATES, Context
+from builder.recipe.layers import LAYERS
 from builder.recipe.lock import FILE_NAME
 from builder.util import files, ownership, temporary, user_text
 

@@ -19,13 +19,18 @@ class Identity:
     substitutes: dict[str, str]
 
 
+def inputs_of(project: Project, cell: Cell, lock: Lock) -> str:
+    """The hash of all that the cell is built from with this lock."""
+    return render(cell, lock).inputs
+
+
 def committed_inputs(project: Project, cell: Cell) -> str:
     """The hash of the cell without substitutes. It is rendered afresh, since the files in images/ may lag behind."""
-    return render(cell, committed_state(project, cell).current).inputs
+    return inputs_of(project, cell, committed_state(project, cell).current)
 
 
 def identity(project: Project, cell: Cell) -> Identity:
     lock = working_state(project, cell).current
     substitutes = project.substitutes(cell)
     origin = committed_inputs(project, cell) if substitutes else None
-    return Identity(lock, render(cell, lock).inputs, origin, substitutes)
+    return Identity(lock, inputs_of(project, cell, lock), origin, substitutes)

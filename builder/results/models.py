@@ -139,6 +139,8 @@ class Record(Stored):
     size: int | None = None
     base: str | None = None
     lock: str | None = None  # the SHA-256 of lock.json
+    # The versions of the system packages that the build added to its base, by name.
+    system_packages: dict[str, str] = Field(default_factory=dict, exclude_if=lambda value: not value)
 
     @property
     def scope(self) -> Scope:

@@ -13,10 +13,10 @@ from builder.matrix import uv_cache
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.matrix.site import folder_python
-from builder.recipe.dockerfile import requirements
 from builder.recipe.lock import Lock
 from builder.runtimes import inherited, uv
 from builder.runtimes.base import Builder, Built, Job, Litter, abandoned_folders
+from builder.runtimes.venv_wheels import install_wheels
 from builder.util import ownership, processes, temporary
 from builder.util.files import fingerprint
 from builder.util.progress import Task
@@ -98,19 +98,7 @@ class Venv(Builder):
         done = uv.run(self.project, task, "venv", "--no-project", "--allow-existing", "--python", python, folder)
         if done.code:
             raise diagnose(done.output, Outage(f"Python {versions.minor(cell.python or '')} makes no environment."))
-        for index in ("torch", "default"):
-            wheels = [wheel for wheel in lock.wheels.packages if wheel.index == index]
-            if not wheels:
-                continue
-            listing = folder / f"{index}.txt"
-            listing.write_text(requirements(wheels))
-            url = self.project.site.index_mirror(cell.index_url) if cell.index_url and index == "torch" else None
-            options = ("--python", folder, "--require-hashes", "--no-deps", "--compile-bytecode")
-            done = uv.run(self.project, task, "pip", "install", *options, "-r", listing, index=url)
-            if "matching platform tag" in done.output:
-                raise diagnose(done.output, Outage("This machine's glibc is too old for the wheels. Use an engine."))
-            if done.code:
-                raise diagnose(done.output, BuildFailed("The wheels do not install:"))
+        install_wheels(self.project, cell, lock.wheels.packages, folder, task)
 
     def _compile(self, cell: Cell, context: Path, folder: Path, task: Task) -> None:
         """Compiles and installs the extensions, with this machine's tools in place of the build image's."""

@@ -8,7 +8,7 @@ from builder.matrix import own_probes
 from builder.matrix.cells import Cell
 from builder.matrix.own_probes import OwnVersions
 from builder.matrix.project import Project
-from builder.recipe.dockerfile import render
+from builder.recipe.identity import inputs_of
 from builder.recipe.lock import Lock
 from builder.recipe.lock_state import committed_state
 from builder.results import known_good
@@ -86,7 +86,7 @@ def gather(project: Project, cells: Sequence[Cell], store: Store) -> dict[str, E
             records[cell.name],
             Suite.of(cell, own_versions[probes], moment.date(), project.matrix.cells),
             now=moment,
-            inputs=render(cell, lock).inputs,
+            inputs=inputs_of(project, cell, lock),
             published={entry.image for entry in published},
             own_models=project.matrix.gpus,
         )

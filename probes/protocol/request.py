@@ -25,6 +25,8 @@ class Expected:
     packages: dict[str, str] = field(default_factory=dict)
     extensions: tuple[str, ...] = ()
     """The names of the distributions that were compiled against this torch."""
+    named: tuple[str, ...] = ()
+    """The names of the distributions that the user asked for."""
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,13 @@ def _done(value: object) -> frozenset[tuple[str, str]]:
 
 
 def _expected(value: object) -> Expected:
-    expect = _fields(value, "expect", torch=str, cuda=str, python=str, packages=dict, extensions=list)
+    expect = _fields(value, "expect", torch=str, cuda=str, python=str, packages=dict, extensions=list, named=list)
     for name, version in expect.get("packages", {}).items():
         if not isinstance(version, str):
             raise ValueError(f"the version of {name} must be a str")
     extensions = _texts(expect.pop("extensions", []), "extensions in expect")
-    return Expected(**expect, extensions=tuple(dict.fromkeys(extensions)))
+    named = _texts(expect.pop("named", []), "named in expect")
+    return Expected(**expect, extensions=tuple(dict.fromkeys(extensions)), named=tuple(dict.fromkeys(named)))
 
 
 def _user(value: object) -> User:

@@ -12,7 +12,7 @@ from builder.facts import releases, versions
 from builder.matrix.blocks import PYTORCH_INDEX
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
-from builder.pipeline.lock.wheels import uv_platform
+from builder.pipeline.lock.platforms import uv_platform
 from builder.runtimes import uv
 from builder.util import temporary
 from builder.util.progress import Task

@@ -70,17 +70,14 @@ def with_their_requirements(request: Request, cell: Cell, sources: list[Pinned])
 
 
 def build_tools(
-    project: Project, request: Request, sources: list[Pinned], present: dict[str, str], kept: list[Wheel], task: Task
+    project: Project, request: Request, declared: list[str], present: dict[str, str], kept: list[Wheel], task: Task
 ) -> list[Wheel]:
     """Resolves what compiles the extensions. `present` has the versions that they will run with."""
     shared = {name: Placeholder(present[name]) for name in SHARED_ABI if name in present}
-    wanted: list[str] = list(BUILD_TOOLS)
-    for pinned in sources:
-        wanted += pinned.declared.build_requires
     tools = Request(
         request.python,
         request.platform,
-        wanted,
+        [*BUILD_TOOLS, *declared],
         constraints=request.constraints,
         overrides=[text for text in request.overrides if requirement_name(text) in BUILD_TOOLS],
         preferences={wheel.name: wheel.version for wheel in kept},

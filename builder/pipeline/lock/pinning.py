@@ -8,6 +8,7 @@ from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.pipeline.lock.bases import pin_image
 from builder.pipeline.lock.inventory import Inventory, take_inventory
+from builder.pipeline.lock.platforms import uv_platform
 from builder.pipeline.lock.pythons import pin_python
 from builder.pipeline.lock.wheels import pin_wheels
 from builder.recipe.lock import ImagePin, Lock, Part, uv_version, wheel_request
@@ -75,7 +76,16 @@ class Pinning:
         stored = self.state.stored.wheels if self.state.stored else None
         request = wheel_request(cell, self.lock.base)
         try:
-            wheels = pin_wheels(self.project, cell, request, stored, inventory, self.task, upgrade=self.upgrade)
+            wheels, _ = pin_wheels(
+                self.project,
+                cell,
+                request,
+                stored,
+                inventory,
+                self.task,
+                platform=uv_platform(cell),
+                upgrade=self.upgrade,
+            )
         except Outage as outage:
             raise Outage(f"The wheels could not be resolved. {outage}") from outage
         for requirement, reason in wheels.constraints.items():

@@ -56,6 +56,7 @@ class Request:
 class Resolution:
     wheels: list[Wheel]
     placeholders: dict[str, str]  # those that something needs, with their versions
+    request: Request
 
 
 def compile_packages(project: Project, request: Request, task: Task, *options: str) -> list[dict[str, Any]]:
@@ -80,7 +81,7 @@ def resolve(project: Project, request: Request, task: Task) -> Resolution:
             real.append(package)
     with invocation.thread_pool(8) as pool:  # each size may take a request
         wheels = list(pool.map(lambda package: _wheel(project, package, request), real))
-    return Resolution(wheels, placeholders)
+    return Resolution(wheels, placeholders, request)
 
 
 def _write_request(folder: Path, request: Request) -> list[str | Path]:

@@ -9,10 +9,11 @@ from packaging.version import Version
 
 from builder.errors import ResolveFailed
 from builder.facts import releases, versions
-from builder.facts.values import PLATFORMS, requirement_name
+from builder.facts.values import requirement_name
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.pipeline.lock import extensions
+from builder.pipeline.lock.constraints import forgotten_by_torch, with_added_constraints
 from builder.pipeline.lock.inventory import Inventory
 from builder.pipeline.lock.resolver import Placeholder, Request, Resolution, resolve
 from builder.recipe.lock import Wheel, WheelPins
@@ -22,19 +23,10 @@ from builder.util.progress import Task
 COMPANIONS = frozenset({"torchvision", "torchaudio", "pytorch-triton"})
 # These are never built from source, and a base's own are never replaced.
 TORCH_AND_KIN = COMPANIONS | {"torch", "triton", "numpy"}
-UBUNTU_GLIBC = {"18.04": "2_17", "20.04": "2_31", "22.04": "2_35", "24.04": "2_39"}
-COMMON_GLIBC = "2_28"
 
 
 class NoSuchFlavour(ResolveFailed):
     """The index has this torch, but not for the cell's `cuda`."""
-
-
-def uv_platform(cell: Cell) -> str:
-    """The cell's platform as uv names it, with the glibc of its base."""
-    ubuntu = re.search(r"ubuntu:?(\d\d\.\d\d)", cell.base.image)
-    glibc = UBUNTU_GLIBC.get(ubuntu[1], COMMON_GLIBC) if ubuntu else COMMON_GLIBC
-    return f"{PLATFORMS[cell.platform]}-manylinux_{glibc}"
 
 
 def pin_wheels(
@@ -45,17 +37,19 @@ def pin_wheels(
     base: Inventory | None,
     task: Task,
     *,
+    platform: str,
     upgrade: bool,
-) -> WheelPins:
+) -> tuple[WheelPins, Request]:
     """Pins a cell's packages, extensions and build tools. `base` is given where the base's torch is kept.
 
     The `stored` versions stay where they still fit, unless this is an `upgrade`.
+    Returns the pins, and the request that resolved to them.
     """
     previous = stored if stored and not upgrade else WheelPins(request=request_hash)
-    added, missing = _forgotten_by_torch(cell, base)
+    added, missing = forgotten_by_torch(cell, base)
     request = Request(
         python=base.python if base else cell.python or "",
-        platform=uv_platform(cell),
+        platform=platform,
         requirements=[*cell.packages, *cell.overrides, *missing],
         # An index that lacks one of these must not fail the cell, so each has a placeholder below any real version.
         offered=dict.fromkeys(map(requirement_name, missing), Placeholder("0")),
@@ -72,7 +66,7 @@ def pin_wheels(
     try:
         resolution = _around_base(project, request, base, task) if base else _with_torch(project, request, cell, task)
     except ResolveFailed as error:
-        raise _with_added_constraints(error, added) from error
+        raise with_added_constraints(error, added) from error
 
     # Such a placeholder stands for a package of the base, or without a base for one that the index lacks.
     stand_ins = {name: version for name, version in resolution.placeholders.items() if name not in request.forced}
@@ -89,40 +83,13 @@ def pin_wheels(
         packages=resolution.wheels,
         extensions=[pinned.source for pinned in sources],
     )
-    if not sources:
-        return pins
+    own_tools = cell.project.build_requires if cell.project and cell.project.is_package else None
+    if not sources and own_tools is None:
+        return pins, resolution.request
     present = (base.versions if base else {}) | pins.versions
-    tools = extensions.build_tools(project, request, sources, present, previous.build_tools, task)
-    return pins.model_copy(update={"build_tools": tools})
-
-
-def _forgotten_by_torch(cell: Cell, base: Inventory | None) -> tuple[dict[str, str], list[str]]:
-    """The constraints that this torch should have declared, with their reasons, and those of them to install."""
-    torch = base.versions["torch"] if base else cell.torch
-    assert torch
-    settled = set(map(requirement_name, cell.overrides))
-    if base:
-        settled.update(base.versions)
-    asked = set(map(requirement_name, cell.packages))
-    reasons = {}
-    missing = []
-    for constraint in releases.forgotten_constraints(torch):
-        if requirement_name(constraint.requirement) in settled:
-            continue
-        reasons[constraint.requirement] = constraint.reason
-        if constraint.install and base is None and constraint.requirement not in asked:
-            missing.append(constraint.requirement)
-    return reasons, missing
-
-
-def _with_added_constraints(error: ResolveFailed, added: dict[str, str]) -> ResolveFailed:
-    """The same failure, explaining the constraints in it that the user never wrote."""
-    notes = [
-        f"\n  torchmatrix adds {requirement}: {reason}. `overrides` wins over it."
-        for requirement, reason in added.items()
-        if requirement_name(requirement) in str(error)
-    ]
-    return type(error)(str(error) + "".join(notes))
+    wanted = [*(own_tools or ()), *(text for pinned in sources for text in pinned.declared.build_requires)]
+    tools = extensions.build_tools(project, request, wanted, present, previous.build_tools, task)
+    return pins.model_copy(update={"build_tools": tools}), resolution.request
 
 
 def _with_torch(project: Project, request: Request, cell: Cell, task: Task) -> Resolution:

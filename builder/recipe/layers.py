@@ -1,0 +1,82 @@
+"""Sorts a lock's wheels into an image's layers, and writes each layer's requirements file."""
+
+import re
+from dataclasses import dataclass
+
+from builder.recipe.lock import Wheel
+
+# Least often changed first, so that cells share the big layers and a small change rebuilds little.
+LAYERS = {
+    "cuda": "CUDA libraries",
+    "cudnn": "cuDNN",
+    "nccl-triton": "NCCL and triton",
+    "torch": "torch",
+    "companions": "torch's companions",
+    "symbolic": "What every torch needs for symbolic shapes and graphs",
+    "large": "Other large packages",
+    "packages": "Everything else",
+    "sources": "Packages that have no wheel",
+}
+# Mostly Python, so slow to compile and quick to copy. In stages of their own they are built beside the big layers,
+# and once for all cells that have the same.
+STAGED = ("symbolic", "large", "packages")
+SYMBOLIC = ("sympy", "mpmath", "networkx")
+LARGE_MEGABYTES = 2
+# A stage is kept twice, in the build cache and in the image, which only pays while it is small.
+STAGED_MEGABYTES = 100
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    title: str
+    wheels: list[Wheel]
+
+    @property
+    def is_staged(self) -> bool:
+        return self.name in STAGED and sum(wheel.megabytes for wheel in self.wheels) <= STAGED_MEGABYTES
+
+    @property
+    def from_torch_index(self) -> bool:
+        return self.wheels[0].index == "torch"
+
+
+def requirements(wheels: list[Wheel]) -> str:
+    """A requirements file that pins each wheel by its hashes."""
+    entries = []
+    for wheel in wheels:
+        lines = [f"{wheel.name}=={wheel.version}"]
+        lines += [f"--hash={digest}" for digest in wheel.hashes]
+        entries.append(" \\\n    ".join(lines) + "\n")
+    return "".join(entries)
+
+
+def _layer_of(wheel: Wheel, torch_index: str | None) -> str:
+    if wheel.name == "torch":
+        return "torch"
+    if re.fullmatch(r"(pytorch-)?triton|nvidia-nccl(-cu\d+)?", wheel.name):
+        # They change with torch's release, and in its step they download while it does.
+        return "torch" if wheel.index == torch_index else "nccl-triton"
+    if wheel.index == "torch":
+        return "companions"
+    if wheel.source_only:
+        return "sources"
+    if re.fullmatch(r"nvidia-cudnn(-cu\d+)?", wheel.name):
+        return "cudnn"
+    if re.match(r"nvidia-(cu|nv|npp)", wheel.name):
+        return "cuda"
+    if wheel.name in SYMBOLIC:
+        return "symbolic"
+    return "large" if wheel.megabytes >= LARGE_MEGABYTES else "packages"
+
+
+def layers(wheels: list[Wheel]) -> list[Layer]:
+    """Groups wheels into the image's layers. A layer's wheels all come from one index."""
+    grouped: dict[str, list[Wheel]] = {name: [] for name in LAYERS}
+    torch_index = next((wheel.index for wheel in wheels if wheel.name == "torch"), None)
+    for wheel in wheels:
+        name = _layer_of(wheel, torch_index)
+        if grouped[name] and grouped[name][0].index != wheel.index:
+            name = "companions" if wheel.index == "torch" else "large"
+        grouped[name].append(wheel)
+    return [Layer(name, LAYERS[name], members) for name, members in grouped.items() if members]
