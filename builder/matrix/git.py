@@ -1,7 +1,8 @@
-"""Asks git which files it tracks."""
+"""Asks git which files it tracks or ignores, and about its tags."""
 
 import os
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from builder.errors import BadInput
@@ -29,10 +30,7 @@ def tracked_files(root: Path, folder: Path) -> set[Path] | None:
         return None
     home = top if top.is_relative_to(root) else root  # the folder may be a clone of its own
     listed = _git(home, "ls-files", "-z", "--cached", "--recurse-submodules")
-    if listed.returncode and b"not a git repository" not in listed.stderr:
-        cause = listed.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise BadInput(f"git cannot list the files of {folder} ({cause}). Make `git status` work there.")
-    paths = {home / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name}
+    paths = {home / name for name in _entries(folder, listed)}
     if not paths:
         return None
     prefix = os.path.join(folder, "")
@@ -42,13 +40,62 @@ def tracked_files(root: Path, folder: Path) -> set[Path] | None:
     return paths
 
 
+def repository_with_a_say(folder: Path) -> Path | None:
+    """The top of the repository that decides which files of a folder count. None if it ignores the whole folder."""
+    top = repository_of(folder)
+    if top is None:
+        return None
+    ignored = _git(folder, "check-ignore", ".")
+    if b"not a git repository" in ignored.stderr:
+        return None
+    if top != folder and ignored.returncode == 0 and not _entries(folder, _git(folder, "ls-files", "-z")):
+        return None
+    return top
+
+
+def shown_files(folder: Path, name: str = ".") -> dict[str, bool]:
+    """The files that git does not ignore, each with whether it is tracked. A nested repository is one entry."""
+    options = ("-z", "-t", "--cached", "--others", "--exclude-standard")
+    entries = _entries(folder, _git(folder, "--literal-pathspecs", "ls-files", *options, "--", name))
+    return {entry[2:].rstrip("/"): not entry.startswith("?") for entry in entries}
+
+
+def converted_to_crlf(folder: Path) -> set[str]:
+    """The files that git stores with LF, and that have CR LF here."""
+    entries = _entries(folder, _git(folder, "ls-files", "-z", "--eol"))
+    return {entry.partition("\t")[2] for entry in entries if entry.split()[:2] == ["i/lf", "w/crlf"]}
+
+
+def nearest_tag(folder: Path, globs: Iterable[str]) -> str | None:
+    """The last tag before the checked-out commit that matches one of the globs."""
+    described = _git(folder, "describe", "--tags", "--abbrev=0", *(f"--match={glob}" for glob in globs))
+    return None if described.returncode else os.fsdecode(described.stdout).strip()
+
+
+def changed_since(folder: Path, tag: str) -> list[str]:
+    """The tracked files of a folder that differ from the tag's, committed or not."""
+    options = ("-z", "--name-only", "--relative", "--no-renames")
+    return _entries(folder, _git(folder, "diff", *options, f"refs/tags/{tag}", "--"))
+
+
+def content_at(folder: Path, tag: str, name: str) -> bytes:
+    """A file as it was tagged. Empty if it was not there."""
+    return _git(folder, "cat-file", "blob", f"refs/tags/{tag}:./{name}").stdout
+
+
+def _entries(folder: Path, listed: subprocess.CompletedProcess[bytes]) -> list[str]:
+    if listed.returncode and b"not a git repository" not in listed.stderr:
+        cause = listed.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise BadInput(f"git cannot list the files of {folder} ({cause}). Make `git status` work there.")
+    return [os.fsdecode(entry) for entry in listed.stdout.split(b"\0") if entry]
+
+
 def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    env = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES} | {"LC_ALL": "C"}
+    env = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
+    env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
     command = ["git", *arguments]
     processes.announce(command)
     try:
         return subprocess.run(command, cwd=folder, env=env, capture_output=True, check=False)
     except FileNotFoundError as error:
-        raise BadInput(
-            f"only the files of {folder} that git tracks are copied, and git is missing. Install it."
-        ) from error
+        raise BadInput(f"git decides which files of {folder} are copied, and git is missing. Install it.") from error

@@ -7,6 +7,7 @@ import email.parser
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from email.message import Message
 from importlib.metadata import Distribution
 from typing import Any, NoReturn
 
@@ -29,41 +30,71 @@ class Declaration:
     build_requires: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Metadata:
+    """The content of those of FILES that exist."""
+
+    tables: dict[str, Any]  # of pyproject.toml
+    pkg_info: Message
+    script: dict[str, Any]
+    config: dict[str, str]
+
+    @property
+    def name(self) -> str | None:
+        project = self.tables["project"]
+        name = project.get("name") or self.script.get("name") or self.config.get("name") or self.pkg_info["Name"]
+        return name if isinstance(name, str) else None
+
+    def build_requires(self) -> tuple[str, ...]:
+        declared = _first_given({"pyproject.toml's `requires`": self.tables["build-system"].get("requires")})
+        return declared + _first_given(
+            {
+                "setup.py's `setup_requires`": self.script.get("setup_requires"),
+                "setup.cfg's `setup_requires`": self.config.get("setup_requires"),
+            }
+        )
+
+
+def parse(texts: Mapping[str, str]) -> Metadata:
+    """Parses the texts of FILES, by their names. Raises ValueError."""
+    for file in ("pyproject.toml", "setup.cfg", "setup.py"):
+        if len(texts.get(file, "")) > MAX_CHARACTERS:
+            raise ValueError(f"{file} is over the limit of {MAX_CHARACTERS:,} characters. Move its data elsewhere.")
+    tables = pyproject_tables(texts.get("pyproject.toml", ""))
+    pkg_info = email.parser.HeaderParser().parsestr(texts.get("PKG-INFO", "").partition("\n\n")[0])
+    script = setup_py_arguments(texts.get("setup.py", ""))
+    try:
+        config = setup_cfg_options(texts.get("setup.cfg", ""))
+    except ValueError:
+        if not (tables["project"] or pkg_info["Name"]):
+            raise
+        config = {}  # it may belong to another tool, and the metadata is known without it
+    return Metadata(tables, pkg_info, script, config)
+
+
 def read_declaration(texts: Mapping[str, str]) -> Declaration:
     """Reads a package's name and requirements. Raises ValueError.
 
     `texts` holds those of FILES that exist, and an egg-info's `requires.txt`.
     """
-    for file in ("pyproject.toml", "setup.cfg", "setup.py"):
-        if len(texts.get(file, "")) > MAX_CHARACTERS:
-            raise ValueError(f"{file} is over the limit of {MAX_CHARACTERS:,} characters. Move its data elsewhere.")
-    project, build_system = _pyproject(texts.get("pyproject.toml", ""))
-    pkg_info = email.parser.HeaderParser().parsestr(texts.get("PKG-INFO", "").partition("\n\n")[0])
-    script = _setup_py(texts.get("setup.py", ""))
-    try:
-        config = _setup_cfg(texts.get("setup.cfg", ""))
-    except ValueError:
-        if not (project or pkg_info["Name"]):
-            raise
-        config = {}  # it may belong to another tool, and the metadata is known without it
+    metadata = parse(texts)
     requires = _first_given(
         {
-            "PKG-INFO's Requires-Dist": pkg_info.get_all("Requires-Dist"),
+            "PKG-INFO's Requires-Dist": metadata.pkg_info.get_all("Requires-Dist"),
             "requires.txt": _EggInfo(texts.get("requires.txt", "")).requires,
-            "pyproject.toml's `dependencies`": project.get("dependencies"),
-            "setup.py's `install_requires`": script.get("install_requires"),
-            "setup.cfg's `install_requires`": config.get("install_requires"),
+            "pyproject.toml's `dependencies`": metadata.tables["project"].get("dependencies"),
+            "setup.py's `install_requires`": metadata.script.get("install_requires"),
+            "setup.cfg's `install_requires`": metadata.config.get("install_requires"),
         }
     )
-    build_requires = _first_given({"pyproject.toml's `requires`": build_system.get("requires")})
-    build_requires += _first_given(
-        {
-            "setup.py's `setup_requires`": script.get("setup_requires"),
-            "setup.cfg's `setup_requires`": config.get("setup_requires"),
-        }
-    )
-    name = project.get("name") or script.get("name") or config.get("name") or pkg_info["Name"]
-    return Declaration(name if isinstance(name, str) else None, requires, build_requires)
+    return Declaration(metadata.name, requires, metadata.build_requires())
+
+
+def lookup(table: Any, *keys: str) -> Any:
+    """The value under these keys in nested tables, or None."""
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
 
 
 def _first_given(sources: dict[str, Any]) -> tuple[str, ...]:
@@ -82,8 +113,8 @@ def _first_given(sources: dict[str, Any]) -> tuple[str, ...]:
     return ()
 
 
-def _pyproject(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Its tables `project` and `build-system`."""
+def pyproject_tables(text: str) -> dict[str, Any]:
+    """Its tables, among which `project` and `build-system` always are."""
     try:
         tables = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -93,10 +124,10 @@ def _pyproject(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
             raise ValueError(f"pyproject.toml's `{name}` is not a table. Start it with the line [{name}].")
     if not isinstance(tables["project"].get("name", ""), str):
         raise ValueError("pyproject.toml's `name` is not a string. Put quotes around it.")
-    return tables["project"], tables["build-system"]
+    return tables
 
 
-def _setup_cfg(text: str) -> dict[str, str]:
+def setup_cfg_options(text: str) -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
     try:
         parser.read_string(text)
@@ -109,7 +140,7 @@ def _setup_cfg(text: str) -> dict[str, str]:
     return {key: value for key, value in entries if not value.startswith(("file:", "attr:"))}
 
 
-def _setup_py(text: str) -> dict[str, Any]:
+def setup_py_arguments(text: str) -> dict[str, Any]:
     """The arguments of setup() that are literals, or names of literals."""
     try:
         tree = ast.parse(text)

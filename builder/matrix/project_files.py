@@ -32,7 +32,14 @@ CONTROL_BYTES = bytes({*range(32), 127} - set(b"\b\t\n\f\r\x1b"))
 
 def listing(root: Path, folder: Path) -> dict[str, Path]:
     """The files of `folder`, by their paths from it. It lies in the matrix's folder `root`."""
-    return _within_limits(folder, _candidates(root, folder))
+    return within_limits(folder, _candidates(root, folder))
+
+
+def not_ignored(root: Path) -> Iterator[Path]:
+    """The files of `root`, less litter, secrets and what .gitignore names. This tool's output is among them."""
+    from pathspec import GitIgnoreSpec
+
+    return _walk(root, root, [(root, GitIgnoreSpec.from_lines(LITTER)), *_inherited_rules(root, root)])
 
 
 def extension_listing(root: Path, folder: Path) -> dict[str, Path]:
@@ -55,7 +62,7 @@ def extension_listing(root: Path, folder: Path) -> dict[str, Path]:
         more = f" and {len(forgotten) - SHOWN_FILES} more" if len(forgotten) > SHOWN_FILES else ""
         names = ", ".join(forgotten[:SHOWN_FILES]) + more
         say_once(f"Not tracked by git, so left out of the extension: {names}. `git add` any that it needs.")
-    return _within_limits(folder, kept)
+    return within_limits(folder, kept)
 
 
 def _candidates(root: Path, folder: Path) -> Iterator[Path]:
@@ -78,7 +85,7 @@ def _inherited_rules(root: Path, folder: Path) -> IgnoreRules:
     return rules
 
 
-def _within_limits(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
+def within_limits(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
     by_name = {}
     size = 0
     for path in paths:
@@ -128,7 +135,7 @@ def _walk(root: Path, folder: Path, rules: IgnoreRules) -> Iterator[Path]:
             continue
         if path.is_file() and path.resolve().is_relative_to(root) and not secret_files.is_secret(root, path):
             yield path
-        elif path.is_dir() and _leads_onward(root, path) and not _is_environment_or_cache(path):
+        elif path.is_dir() and _leads_onward(root, path) and not is_environment_or_cache(path):
             yield from _walk(root, path, rules)
 
 
@@ -154,6 +161,6 @@ def named_file(root: Path, name: str) -> Path | None:
     return path
 
 
-def _is_environment_or_cache(folder: Path) -> bool:
+def is_environment_or_cache(folder: Path) -> bool:
     marked = any((folder / name).exists() for name in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"))
     return marked or folder == Path(os.environ.get("TORCHMATRIX_CACHE", "")).resolve()

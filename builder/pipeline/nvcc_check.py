@@ -12,7 +12,8 @@ from builder.util.progress import Task
 def check_toolkit(project: Project, engine: Engine, cell: Cell, lock: Lock, task: Task) -> None:
     """Compares the variable that NVIDIA's images set with the cell's CUDA. The compile stage asks nvcc itself."""
     pin = lock.build or lock.base
-    if pin is None or cell.cuda in (None, "cpu"):
+    compiles_cuda = bool(cell.extensions or (cell.project and cell.project.has_cuda_sources))
+    if pin is None or cell.cuda in (None, "cpu") or not compiles_cuda:
         return
     assert cell.cuda
     image = project.site.registry_mirror(pin.reference) if pin.digest else pin.image

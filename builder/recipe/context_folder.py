@@ -9,14 +9,21 @@ from pathlib import Path
 
 from builder.matrix import project_files
 from builder.matrix.project import Project
+from builder.recipe import project_step
 from builder.recipe.dockerfile import TEMPLATES, Context
 from builder.recipe.layers import LAYERS
 from builder.recipe.lock import FILE_NAME
 from builder.util import files, ownership, temporary, user_text
 
 HEADER = b", rendered by torchmatrix from the matrix and lock.json. Edits here are overwritten."
-SCRIPTS = ("site.sh", "compile.py", "compiler.sh")
-LISTS = (*(f"wheels/{layer}.txt" for layer in LAYERS), "extensions/build-tools.txt", "extensions/archives.txt")
+SCRIPTS = ("site.sh", "system.sh", "settings.py", "compile.py", "compiler.sh", project_step.SCRIPT)
+LISTS = (
+    *(f"wheels/{layer}.txt" for layer in LAYERS),
+    "extensions/build-tools.txt",
+    "extensions/archives.txt",
+    project_step.BUILD_TOOLS,
+    "settings.json",
+)
 PINNED_REQUIREMENTS = re.compile(rb"(?:[\w.+!-]+==[\w.+!-]+(?: \\\r?\n    --hash=sha256:[0-9a-f]{64})+\r?\n)+")
 COPIES = "extensions/folders"
 # What a file manager or Python drops in a copied folder. No build reads it.
@@ -120,7 +127,7 @@ class ContextFolder:
 
     def _intruders(self) -> list[str]:
         """The user's files among the copied sources. A build of extensions would compile them too."""
-        if "compile.py" not in self._wanted:
+        if "extensions/archives.txt" not in self._wanted:
             return []
         return [name for name in self._copies if name not in self._wanted and name not in self._recognised_copies]
 

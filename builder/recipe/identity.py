@@ -7,6 +7,8 @@ from builder.matrix.project import Project
 from builder.recipe.dockerfile import render
 from builder.recipe.lock import Lock
 from builder.recipe.lock_state import committed_state, working_state
+from builder.util import invocation
+from builder.util.files import fingerprint
 
 
 @dataclass(frozen=True)
@@ -14,14 +16,24 @@ class Identity:
     """What a result is compared with, to tell whether it is still about this cell."""
 
     lock: Lock
-    inputs: str  # the hash of the build context
+    inputs: str  # the hash of the build context, and of the user's project
     origin: str | None  # with substitutes, the `inputs` of the committed cell that this one stands in for
     substitutes: dict[str, str]
 
 
 def inputs_of(project: Project, cell: Cell, lock: Lock) -> str:
     """The hash of all that the cell is built from with this lock."""
-    return render(cell, lock).inputs
+    inputs = render(cell, lock).inputs
+    if not (cell.project and cell.project.is_package and lock.wheels):
+        return inputs
+    from builder.matrix.project_snapshot import snapshot_of  # slow to import
+
+    return fingerprint([inputs, snapshot_of(cell.project).digest])
+
+
+def look_again() -> None:
+    """A command reads each project once. From here on it sees what has been edited since."""
+    invocation.current().snapshots.clear()
 
 
 def committed_inputs(project: Project, cell: Cell) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 # Every RUN step of a rendered Dockerfile has this.
 OUR_STEP = "/run/tools/site.sh"
-STAGE_COPY = " /opt/venv /opt/venv"
+STAGE_COPIES = (" /opt/venv /opt/venv", "--from=compiler /added /")
 
 CacheRecord = dict[str, Any]
 
@@ -21,7 +21,7 @@ def removable(records: list[CacheRecord]) -> list[str]:
 
 def _is_ours(record: CacheRecord, by_id: dict[str, CacheRecord]) -> bool:
     description = record["Description"]
-    if "COPY --from=" in description and description.endswith(STAGE_COPY):
+    if "COPY --from=" in description and description.endswith(STAGE_COPIES):
         # Anyone's Dockerfile may have this line, so it counts only on top of one of our steps.
         return any(OUR_STEP in by_id[name]["Description"] for name in _ancestors(record, by_id))
     return OUR_STEP in description

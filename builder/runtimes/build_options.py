@@ -4,6 +4,7 @@ from pathlib import Path
 
 from builder.errors import Refused
 from builder.matrix.cells import Cell
+from builder.matrix.own_project import OwnProject
 from builder.matrix.project import Project
 from builder.matrix.site import folder_python
 from builder.recipe.lock import Lock
@@ -56,8 +57,13 @@ def check_local_base(engine: Engine, cell: Cell, lock: Lock) -> None:
             raise Refused(f"The local base {pin.image} {state}. Run `lock --upgrade --cell {cell.name}`.")
 
 
-def build_options(project: Project, cell: Cell, lock: Lock, scratch: Path, task: Task) -> list[str]:
-    """The options of a cell's build. `scratch` is a private folder that lasts as long as the build."""
+def build_options(
+    project: Project, cell: Cell, lock: Lock, scratch: Path, task: Task, *, hashes_mounts: bool = False
+) -> list[str]:
+    """The options of a cell's build. `scratch` is a private folder that lasts as long as the build.
+
+    `hashes_mounts` says that the engine's cache notices every change in a mounted folder.
+    """
     site = project.site
     script = scratch / "site"
     script.write_text(site_script(site, cell), "utf-8", newline="\n")
@@ -69,6 +75,22 @@ def build_options(project: Project, cell: Cell, lock: Lock, scratch: Path, task:
         options.append(f"--secret=id=ca-bundle,src={site.certificates}")
     for stage, source in _build_contexts(project, cell, lock, task).items():
         options.append(f"--build-context={stage}={source}")
+    if cell.project and cell.project.is_package:
+        options += _project_options(cell.project, scratch / "project", hashes_mounts=hashes_mounts)
+    return options
+
+
+def _project_options(own: OwnProject, folder: Path, *, hashes_mounts: bool) -> list[str]:
+    """Writes the project's snapshot to `folder`, and hands it to the build."""
+    from builder.matrix.project_snapshot import snapshot_of
+
+    snapshot = snapshot_of(own)
+    snapshot.write(folder)
+    options = [f"--build-context=project={folder}"]
+    if snapshot.version:
+        options.append(f"--build-arg=PROJECT_VERSION={snapshot.version}")
+    if not hashes_mounts:  # https://github.com/podman-container-tools/buildah/issues/6609
+        options.append(f"--build-arg=PROJECT_HASH={snapshot.digest}")
     return options
 
 

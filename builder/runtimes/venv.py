@@ -2,23 +2,25 @@
 
 import os
 import re
-import shutil
-import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from builder.errors import BuildFailed, Outage
+from builder.errors import Outage
 from builder.facts import versions
 from builder.matrix import uv_cache
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
-from builder.matrix.site import folder_python
+from builder.recipe import project_step
 from builder.recipe.lock import Lock
 from builder.runtimes import inherited, uv
 from builder.runtimes.base import Builder, Built, Job, Litter, abandoned_folders
+from builder.runtimes.venv_copies import BUILD_TOOLS, COPY_OF, TEMPLATE, copy_environment, templates, unused_templates
+from builder.runtimes.venv_python import find_python
+from builder.runtimes.venv_sources import SourceBuilds, has_compiler
 from builder.runtimes.venv_wheels import install_wheels
 from builder.util import ownership, processes, temporary
-from builder.util.files import fingerprint
+from builder.util.files import fingerprint, sha256
 from builder.util.progress import Task
 from builder.util.tool_failures import diagnose
 
@@ -27,7 +29,6 @@ BEGUN = ".torchmatrix"
 COMPLETE = ".complete"
 # Beside pyvenv.cfg, these tell an environment of ours that lacks the first mark.
 OUR_FILES = (COMPLETE, "torch.txt", "default.txt")
-UNFIT_TOOLKIT = r"CUDA_HOME|detected CUDA version|unsupported GNU|Python\.h: No"
 VANISHED = "The environment was removed before its probes could finish. Run again to build it anew."
 
 
@@ -44,30 +45,67 @@ class Venv(Builder):
     def why_not(self, cell: Cell) -> str | None:
         if cell.preinstalled:
             return "Its torch exists only inside its base image, so it needs a container engine."
-        if cell.extensions and not shutil.which(os.environ.get("CXX", "c++")):
+        if cell.extensions and not has_compiler():
             return "Its extensions need a C++ compiler on this machine, or a container engine."
         return super().why_not(cell)
 
     def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
         assert lock.wheels
-        python = self._python(cell, task)
+        python = find_python(self.project, cell, task)
+        builds = SourceBuilds(self.project, cell, context, task)
         # Cells that differ only in their base share one environment.
         content = lock.wheels.model_dump(include={"packages", "extensions", "build_tools"})
         compiled_for = [cell.capabilities, cell.env] if cell.extensions else []
         handle = fingerprint([str(python), content, compiled_for])[:16]
+
+        def install(folder: Path) -> None:
+            self._install(cell, lock, python, folder, task)
+            if cell.extensions:
+                builds.install_extensions(folder)
+
+        if cell.project and cell.project.is_package:
+            return Built(self._with_project(builds, handle, install))
+        self._make(handle, install, task)
+        return Built(handle)
+
+    def _with_project(self, builds: SourceBuilds, wheels: str, install: Callable[[Path], None]) -> str:
+        """Installs the project in a copy of a template, which has all else. Returns the copy's handle."""
+        from builder.matrix.project_snapshot import snapshot_of
+
+        cell, task = builds.cell, builds.task
+        assert cell.project
+        template = self._folder / fingerprint([wheels, TEMPLATE])[:16]
+        scripts = [sha256((builds.context / name).read_bytes()) for name in (project_step.SCRIPT, "compile.py")]
+        handle = fingerprint([template.name, snapshot_of(cell.project).digest, scripts, cell.capabilities, cell.env])
+
+        def make_template(folder: Path) -> None:
+            (folder / TEMPLATE).touch()
+            install(folder)
+            builds.install_build_tools(folder, folder / BUILD_TOOLS)
+
+        def make_copy(folder: Path) -> None:
+            (folder / COPY_OF).write_text(template.name)  # first, so that no `prune` takes the template meanwhile
+            self._make(template.name, make_template, task)
+            task.begin("building the project")
+            copy_environment(template, folder, without=(BEGUN, COMPLETE, TEMPLATE, BUILD_TOOLS))
+            builds.install_project(folder, template / BUILD_TOOLS)
+
+        self._make(handle[:16], make_copy, task)
+        return handle[:16]
+
+    def _make(self, handle: str, fill: Callable[[Path], None], task: Task) -> None:
+        """Makes an environment unless it is there. It ends up whole, or gone."""
         folder = self._folder / handle
         with self.project.exclusive(f"env-{handle}", task):
-            if not self.reuse(cell, handle):
-                self._begin(folder)
-                try:
-                    self._install(cell, lock, python, folder, task)
-                    if cell.extensions:
-                        self._compile(cell, context, folder, task)
-                except BaseException:
-                    self.remove(handle)
-                    raise
-                (folder / COMPLETE).touch()
-        return Built(handle)
+            if self._is_complete(handle):
+                return
+            self._begin(folder)
+            try:
+                fill(folder)
+            except BaseException:
+                self.remove(handle)
+                raise
+            (folder / COMPLETE).touch()
 
     def _begin(self, folder: Path) -> None:
         """Makes an empty folder that is marked as ours. Refuses one that holds anything of the user's."""
@@ -78,52 +116,12 @@ class Venv(Builder):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / BEGUN).touch()
 
-    def _python(self, cell: Cell, task: Task) -> Path:
-        """The cell's interpreter: from the site's folder, from this machine, or else downloaded."""
-        assert cell.python
-        if "python" in self.project.substitutes(cell) and self.project.site.python_folder:
-            return folder_python(self.project.site.python_folder, cell.python) / "bin/python3"
-        find = ("python", "find", "--system", "--no-project", f"cpython@{cell.python}")
-        located = uv.run(self.project, task, *find)
-        if located.code:
-            fetched = uv.run(self.project, task, "python", "install", "--no-bin", cell.python)
-            if fetched.code:
-                cause = diagnose(fetched.output, Outage("uv failed."))
-                raise Outage(f"Python {cell.python} is not on PATH and cannot be downloaded. Install it. {cause}")
-            located = uv.run(self.project, task, *find)
-        return Path(located.output.splitlines()[-1])
-
     def _install(self, cell: Cell, lock: Lock, python: Path, folder: Path, task: Task) -> None:
         assert lock.wheels
         done = uv.run(self.project, task, "venv", "--no-project", "--allow-existing", "--python", python, folder)
         if done.code:
             raise diagnose(done.output, Outage(f"Python {versions.minor(cell.python or '')} makes no environment."))
         install_wheels(self.project, cell, lock.wheels.packages, folder, task)
-
-    def _compile(self, cell: Cell, context: Path, folder: Path, task: Task) -> None:
-        """Compiles and installs the extensions, with this machine's tools in place of the build image's."""
-        env = uv.environment(self.project) | cell.env | {"CELL_VARIABLES": " ".join(cell.env)}
-        env["PATH"] = f"{env.get('PATH', os.defpath)}{os.pathsep}{Path(uv.executable()).parent}"
-        with self.project.exclusive("torchmatrix-compile", task), tempfile.TemporaryDirectory(dir=folder) as scratch:
-            sources = shutil.copytree(context / "extensions", Path(scratch, "sources"))
-            wheels = Path(scratch, "wheels")
-            command: list[str | Path] = [
-                folder / "bin/python",
-                context / "compile.py",
-                sources,
-                wheels,
-                *cell.capabilities,
-            ]
-            done = processes.run(command, task.log, env)
-            if done.code and re.search(UNFIT_TOOLKIT, done.output):
-                raise diagnose(
-                    done.output, Outage("This machine's toolkit cannot compile the extensions. Use an engine.")
-                )
-            if not done.code:
-                options = ("--python", folder, "--no-deps", "--no-cache", "--compile-bytecode")
-                done = uv.run(self.project, task, "pip", "install", *options, *wheels.glob("*.whl"))
-        if done.code:
-            raise diagnose(done.output, BuildFailed("The extensions do not compile:"))
 
     def reuse(self, cell: Cell, handle: str) -> bool:
         return self._is_complete(handle)
@@ -164,10 +162,19 @@ class Venv(Builder):
                     if self._is_half_made(folder.name):
                         remove = partial(self._remove_half_made, folder.name, task)
                         litter.append(Litter("half-made environment", str(folder), remove))
+        if unused_templates(self._folder) or (after_removals and templates(self._folder)):
+            litter.append(Litter("build cache", None, partial(self._remove_unused_templates, task)))
         # Environments hold hard links into uv's cache, so their space comes back only with this.
         if uv_cache.can_be_emptied(self.project.cache):
             litter.append(Litter("uv cache", str(self.project.cache / "uv"), partial(self._empty_uv_cache, task)))
         return litter
+
+    def _remove_unused_templates(self, task: Task) -> bool:
+        for handle in unused_templates(self._folder):
+            with self.project.exclusive(f"env-{handle}", task):
+                if handle in unused_templates(self._folder):
+                    self.remove(handle)
+        return True
 
     def _is_half_made(self, handle: str) -> bool:
         return not self.why_kept(handle) and not (self._folder / handle / COMPLETE).exists()

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Invocation:
     interrupted: threading.Event = field(default_factory=threading.Event)
     stoppers: set[Callable[[], None]] = field(default_factory=set)  # each ends a blocking step
     said_once: set[str] = field(default_factory=set)
+    snapshots: dict[object, Any] = field(default_factory=dict)  # of the user's projects, which all cells build
     printing: threading.RLock = field(default_factory=threading.RLock)
 
 

@@ -8,7 +8,7 @@ from builder.matrix import own_probes
 from builder.matrix.cells import Cell
 from builder.matrix.own_probes import OwnVersions
 from builder.matrix.project import Project
-from builder.recipe.identity import inputs_of
+from builder.recipe.identity import inputs_of, look_again
 from builder.recipe.lock import Lock
 from builder.recipe.lock_state import committed_state
 from builder.results import known_good
@@ -68,6 +68,7 @@ def gather(project: Project, cells: Sequence[Cell], store: Store) -> dict[str, E
     for entry in known_good.read(project.root).images:
         entries[entry.cell].append(entry)
 
+    look_again()  # a project that was edited during a run is judged as it is now
     moment = now()
     gathered = {}
     own_versions: dict[object, OwnVersions] = {}  # cells mostly share their probes
@@ -76,7 +77,7 @@ def gather(project: Project, cells: Sequence[Cell], store: Store) -> dict[str, E
         if not (runs[cell.name] or records[cell.name] or entries[cell.name]):
             gathered[cell.name] = Evidence(lock=lock)
             continue
-        probes = cell.probes, cell.pass_env
+        probes = cell.probes, cell.pass_env, cell.project
         if probes not in own_versions:
             own_versions[probes] = own_probes.versions(project.file, cell)
         published = entries[cell.name]
