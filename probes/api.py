@@ -130,7 +130,7 @@ class Run:
         raise Ended(unmet(reason))
 
     def record(self, **facts: Any) -> None:
-        """Add JSON values to the result's `environment`."""
+        """Add JSON values to the result's `environment`. Those of an own probe are also its figures."""
         self.facts.update(facts)
 
     def checkpoint(self, state: Any, *, doing: str = "") -> None:

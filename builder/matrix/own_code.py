@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from builder.errors import BadInput
 from builder.facts import values
 from builder.matrix import project_files
 from builder.matrix.cells import Extension, OwnProbe, Waiver
+from builder.matrix.own_project import OwnProject
 from builder.matrix.probe_entry import ProbeEntry
 from builder.matrix.probe_ids import built_in
 from builder.matrix.schema import WaiverEntry
@@ -47,9 +48,14 @@ class OwnCode:
         """Reads an entry of `extensions`: a requirement, a folder, or `name @ folder`."""
         named = re.fullmatch(r"([A-Za-z0-9][\w.-]*) *@ *(.+)", text, re.ASCII)
         name, path = named.groups() if named else (None, text)
-        is_project = any((self.root / path[:200] / file).is_file() for file in project_files.BUILD_FILES)
-        if "://" not in path and (is_project or "/" in path or path.startswith(".")):
-            return _folder_extension(self.root / self.document.path.name, self._inside(path), name)
+        with_extras = re.fullmatch(r"(.+?)(\[[\w\s,.-]*\])", path, re.ASCII)
+        folder, extras = with_extras.groups() if with_extras else (path, "")
+        is_project = any((self.root / folder[:200] / file).is_file() for file in project_files.BUILD_FILES)
+        if "://" not in folder and (is_project or "/" in folder or folder.startswith(".")):
+            extension = _folder_extension(self.root / self.document.path.name, self._inside(folder), name)
+            if extras:
+                return replace(extension, requirement=values.check_requirement(extension.requirement + extras))
+            return extension
         requirement = values.check_requirement(text)
         if ";" in requirement or values.requirement_name(requirement) == "torch":
             raise ValueError(f"{shown(text)} cannot be an extension. Name a package other than torch, with no marker.")
@@ -61,25 +67,40 @@ class OwnCode:
             raise ValueError(f"{text} is outside the matrix's folder. Move it inside.")
         return path
 
-    def probes(self, place: Place, entries: list[ProbeEntry]) -> tuple[OwnProbe, ...]:
+    def probes(
+        self, place: Place, entries: list[ProbeEntry], project: OwnProject | None = None
+    ) -> tuple[OwnProbe, ...]:
         by_source: dict[str, OwnProbe] = {}
         for index, entry in enumerate(entries):
             try:
-                file = self._probe_file(entry.file) if entry.file else None
-                command = tuple(entry.command) if isinstance(entry.command, list) else entry.command
-                files = None if entry.files is None else tuple(entry.files)
-                probe = OwnProbe(entry.name, command, file, entry.timeout, files)
+                file = self._probe_file(entry.file, project) if entry.file else None
+                probe = OwnProbe(
+                    name=entry.name,
+                    command=_frozen(entry.command),
+                    file=file,
+                    timeout=entry.timeout,
+                    files=None if entry.files is None else tuple(entry.files),
+                    pytest=_frozen(entry.pytest),
+                    network=entry.network or None,  # so that `false` leaves its version alone
+                )
                 if by_source.setdefault(file or f"/{entry.name}", probe) is not probe:
                     raise ValueError(f"the probe {file or entry.name!r} is listed twice. Rename or remove one.")
             except (ValueError, OSError) as error:
                 self.document.complain((*place, index), str(error))
         return tuple(by_source.values())
 
-    def _probe_file(self, text: str) -> str:
-        path = self._inside(text)
+    def _probe_file(self, text: str, project: OwnProject | None) -> str:
+        """Its path in the probes' copy. It may be written from the matrix's folder, or from a project's outside it."""
+        outside = project.folder if project and not project.folder.is_relative_to(self.root) else None
+        path = (self.root / text).resolve()
+        if outside and not path.is_file():
+            path = (outside / text).resolve()
+        root = outside if outside and path.is_relative_to(outside) else self.root
+        if not path.is_relative_to(root):
+            raise ValueError(f"{text} is outside the matrix's folder. Move it inside.")
         if not path.is_file() or path.suffix != ".py":
             raise ValueError(f"{text} is not a Python file. Give its path from the matrix's folder.")
-        return path.relative_to(self.root).as_posix()
+        return path.relative_to(root).as_posix()
 
     def required(self, place: Place, globs: list[str]) -> tuple[str, ...]:
         return tuple(glob for index, glob in enumerate(globs) if self.check_glob((*place, index), glob))
@@ -92,12 +113,16 @@ class OwnCode:
         return tuple(waivers)
 
     def check_glob(self, place: Place, glob: str) -> bool:
-        # Those of the matrix's own probes and extensions are checked once its cells are known.
-        if may_match(glob, "user") or may_match(glob, "extensions") or names_a_built_in(glob):
+        # Those of the matrix's own probes, extensions and packages are checked once its cells are known.
+        if any(may_match(glob, family) for family in ("user", "extensions", "packages")) or names_a_built_in(glob):
             return True
         hint = f"Did you mean {nearest(glob, built_in())!r}? Your own probes are named user/<name>."
         self.document.complain(place, f"{glob!r} matches no probe. {hint}")
         return False
+
+
+def _frozen(words: str | list[str] | None) -> str | tuple[str, ...] | None:
+    return tuple(words) if isinstance(words, list) else words
 
 
 @cache

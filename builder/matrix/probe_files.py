@@ -1,4 +1,4 @@
-"""Which of the project's files the user's probes are given, and the read-only copies that they get."""
+"""Which of the project's files the user's probes are given, and the read-only copies from which their own are made."""
 
 import contextlib
 import re
@@ -13,7 +13,7 @@ from builder.matrix import project_files
 from builder.matrix.cells import Cell, OwnProbe
 
 Globs = tuple[str, ...] | None  # a probe's `files`
-Files = dict[str, Path]  # by their paths from the matrix's folder
+Files = dict[str, Path]  # by their paths from the folder that is copied
 Selections = dict[Globs, Files]  # probes with the same `files` share one
 
 
@@ -47,7 +47,7 @@ def named_by(root: Path, probes: Iterable[OwnProbe]) -> Files:
     """The files that these probes name. They are given and count, whatever .gitignore and `files` say."""
     names = set()
     for probe in probes:
-        names |= {word.removeprefix("./") for word in _words(probe) if word and word.isprintable()}
+        names |= words_of(probe)
     files = {}
     for name in sorted(names):
         path = project_files.named_file(root, name)
@@ -56,15 +56,16 @@ def named_by(root: Path, probes: Iterable[OwnProbe]) -> Files:
     return files
 
 
-def _words(probe: OwnProbe) -> set[str]:
+def words_of(probe: OwnProbe) -> set[str]:
     """Whatever in a probe's entry may be a path."""
-    line = probe.command if isinstance(probe.command, str) else shlex.join(probe.command or ())
+    written = probe.command or probe.pytest or ()
+    line = written if isinstance(written, str) else shlex.join(written)
     words = set(re.findall(r"[\w./+-]+", line))
     with contextlib.suppress(ValueError):  # a quote that the shell would refuse too
         words.update(word.rpartition("=")[2] for word in shlex.split(line))
     if probe.file:
         words.add(probe.file)
-    return words
+    return {word.removeprefix("./") for word in words if word and word.isprintable()}
 
 
 def copy_read_only(originals: Files, folder: Path) -> Files:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from builder.matrix import probe_files, project_files
 from builder.matrix.cells import Cell, OwnProbe
 from builder.matrix.probe_files import Files, Globs, Selections
+from builder.matrix.probe_folder import ProbeFolder
 from builder.util.files import fingerprint, sha256
 
 MARKDOWN = (".md", ".markdown")
@@ -42,16 +43,17 @@ def entry(probe: OwnProbe) -> dict[str, Any]:
     return {key: value for key, value in asdict(probe).items() if value is not None and key != "files"}
 
 
-def file_digests(matrix: Path, cell: Cell, selections: Selections) -> Digests:
+def file_digests(folder: ProbeFolder, cell: Cell, selections: Selections) -> Digests:
     """Hashes the files that count.
 
     The matrix and Markdown are left out, or a new waiver or `report --readme` would void every pass.
     """
-    named = probe_files.named_by(matrix.parent, cell.probes)
+    named = probe_files.named_by(folder.root, cell.probes)
+    matrix = folder.name_of(folder.matrix)
 
     def counts(name: str, globs: Globs) -> bool:
         is_prose = globs is None and name.lower().endswith(MARKDOWN)
-        return name in named or not (is_prose or name == matrix.name)
+        return name in named or not (is_prose or name == matrix)
 
     digests: Digests = {}
     for globs, files in selections.items():
@@ -79,6 +81,16 @@ def by_source(cell: Cell, digests: Digests) -> dict[str, str]:
     entries = [[entry(probe), probe.files] for probe in cell.probes]
     by_globs = {globs: fingerprint([entries, cell.pass_env, files])[:16] for globs, files in digests.items()}
     return {probe.source: by_globs[probe.files] for probe in cell.probes}
+
+
+def without_fixtures(folder: ProbeFolder, cell: Cell, digests: Digests) -> dict[str, str]:
+    """The versions that results of edition 2 have, whose probes got only those fixtures that they named."""
+    earlier: Digests = {}
+    for globs, files in digests.items():
+        sharing = [probe for probe in cell.probes if probe.files == globs]
+        left_out = folder.fixtures - probe_files.named_by(folder.root, sharing).keys()
+        earlier[globs] = {name: digest for name, digest in files.items() if name not in left_out}
+    return by_source(cell, earlier)
 
 
 def edition_1_suite(cell: Cell, listing: Files, selections: Selections) -> str | None:

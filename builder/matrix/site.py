@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from builder.errors import BadInput, Outage
 from builder.facts import values, versions
 from builder.matrix import urls
+from builder.matrix.mounts import MountEntry, path_problem
 from builder.matrix.slurm import Slurm, check_targets
 from builder.util import masking
 from builder.util.image_names import Reference
@@ -69,6 +70,7 @@ class Site(Section):
     ca_bundle: values.Line | None = None
     network: Annotated[Literal["default", "host", "none"], values.AnyCase] = "default"
     substitutes: dict[values.Image, values.Image] = Field(default_factory=dict)
+    mounts: Annotated[list[MountEntry], values.OneOrMore] = Field(default_factory=list)
     apptainer: ApptainerSite = Field(default_factory=ApptainerSite)
     slurm: Slurm = Field(default_factory=Slurm)
 
@@ -147,6 +149,19 @@ def _resolve_paths(site: Site, document: Document) -> None:
             document.complain(("python",), f"{site.python} is neither a folder nor a URL. Correct it.")
     if site.apptainer.scratch and not site.apptainer.scratch.startswith("$"):
         site.apptainer.scratch = str(folder.resolve() / os.path.expanduser(site.apptainer.scratch))
+    _resolve_mounts(site, document)
+
+
+def _resolve_mounts(site: Site, document: Document) -> None:
+    """Whether a folder exists is not asked here: it may be on the compute nodes alone."""
+    paths = set()
+    for index, mount in enumerate(site.mounts):
+        if not mount.path.startswith("$"):
+            mount.path = os.path.normpath(document.path.parent.resolve() / os.path.expanduser(mount.path))
+        problem = f"{mount.path} is listed twice. Keep one." if mount.path in paths else path_problem(mount.path)
+        if problem:
+            document.complain(("mounts", index), problem)
+        paths.add(mount.path)
 
 
 def folder_python(folder: Path, wanted: str) -> Path:

@@ -17,6 +17,7 @@ from builder.results.standing import History, Rulings, Standing
 from builder.results.store import Store
 from builder.results.suite import Suite
 from builder.results.summaries import Summary
+from builder.results.tracebacks import Tracebacks
 from builder.runtimes.gpus import Device
 from builder.util.text import counted, listed, printable
 from probes.protocol import messages
@@ -78,7 +79,7 @@ class InstallationEvidence:
         on_gpu = [run for run in runs if any(device == "cuda" for _, device in run.marks.by_probe)]
         return [ON_CPU, *map(self.standing.history.place_of, on_gpu[:1])]
 
-    def failure(self, places: Sequence[Place], target: Target | None) -> ProbesFailed | None:
+    def failure(self, places: Sequence[Place], target: Target | None, tracebacks: Tracebacks) -> ProbesFailed | None:
         """The failures that stand at `places` and on `target`. Without a target, on any of the cell's."""
         cell = self.installation.cell
         targets = list(cell.targets) if cell else []
@@ -90,7 +91,7 @@ class InstallationEvidence:
         if not failures:
             return None
         probes = [wording.probe_of(outcome, self.load) for outcome in wording.newest_of_each(failures)]
-        return _probes_failed(cell.name if cell else None, probes, wording.sources(failures))
+        return _probes_failed(cell.name if cell else None, probes, wording.sources(failures), tracebacks)
 
     def waiting(self, places: Sequence[Place]) -> list[str]:
         """A line for each place where blocking probes have yet to pass."""
@@ -116,16 +117,19 @@ def passed_note(result: Result, hardware: str = "") -> str:
     return probe_text.counts(result.probes, hardware=hardware) + reused
 
 
-def _probes_failed(cell: str | None, probes: Sequence[Probe], sources: Sequence[reasons.Reason]) -> ProbesFailed:
+def _probes_failed(
+    cell: str | None, probes: Sequence[Probe], sources: Sequence[reasons.Reason], tracebacks: Tracebacks | None = None
+) -> ProbesFailed:
     """Each error once, and then the runs that found the failures, with what would end them."""
     by_cause: dict[str, dict[tuple[str, str], Probe]] = {}
     for probe in probes:
         by_cause.setdefault(messages.cause(probe.id, probe.message), {})[probe.id, probe.device] = probe
     groups = [list(alike.values()) for alike in by_cause.values()]
 
+    tracebacks = tracebacks or Tracebacks()
     paragraphs, told = [], list(sources[:SHOWN_FAILURES])
     for alike in groups[:SHOWN_FAILURES]:
-        message = messages.merged([probe.message for probe in alike])
+        message = tracebacks.added_to(messages.merged([probe.message for probe in alike]), alike)
         paragraphs.append(probe_text.with_message(_heading(alike), message))
         told += map(reasons.failure, alike)
     paragraphs += [printable(source.text) for source in sources[:SHOWN_FAILURES]]

@@ -91,7 +91,7 @@ def _probe_with(
         conclude(InstallationEvidence.read(project, store, installation), result, options.target, runner, task)
         return
     earlier = evidence.last_result(places[-1], globs)
-    conclude_unchanged(earlier, evidence.failure(places, options.target), recorder, runner, task)
+    conclude_unchanged(earlier, evidence.failure(places, options.target, runner.tracebacks), recorder, runner, task)
 
 
 def conclude_unchanged(
@@ -121,7 +121,7 @@ def conclude(
         runner.fail(task, Outage(f"{result.message}{footnote}"))
     elif not any(probe.blocking and probe.failed for probe in result.probes):
         task.note(passed_note(result, hardware))
-    failure = evidence.failure(places, target)
+    failure = evidence.failure(places, target, runner.tracebacks)
     if failure:
         runner.fail(task, failure.followed_by(footnote))
     elif result.outcome == "probed" and not result.selection:

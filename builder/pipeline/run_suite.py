@@ -6,6 +6,7 @@ import platform
 import re
 import uuid
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from builder.errors import BadInput, Outage
 from builder.matrix import own_probes
 from builder.matrix.cells import Cell
 from builder.matrix.own_probes import OwnVersions
-from builder.pipeline import secrets
+from builder.pipeline import own_jobs, secrets
 from builder.pipeline.expectations import expectations
 from builder.pipeline.installation import Installation
 from builder.results.blocking import judged
@@ -30,6 +31,7 @@ from builder.util.text import listed
 from builder.util.tool_failures import diagnose, outage_cause, telling_part
 from probes.protocol.bundle import bundle, suite_hash
 from probes.protocol.editions import EDITION
+from probes.protocol.selection import Selection
 
 KILLED = (-9, 137)
 CANNOT_START = (1, 126, 127)
@@ -83,20 +85,20 @@ def run_suite(
     task.begin(f"probing on {gpus[0].name if gpus else 'the CPU'}")
     request = _request(installation, gpus, done)
     started = now()
+    globs = installation.globs_for(only)
     handed = None
     with temporary.folder() as folder:
         (folder / "suite.pyz").write_bytes(bundle())
+        job = Job(folder, [], gpus, cell.env if cell else {}, secrets.passed_to_probes(cell))
         if cell and cell.probes:
+            if Selection(tuple(globs)).may_choose("user"):
+                job = replace(job, mounts=tuple(entry.on_this_machine() for entry in project.site.mounts))
             handed = own_probes.hand_over(project.file, cell, folder)
-            request["user"] = handed.request
-        (folder / "request.json").write_text(json.dumps(request))
-        arguments = ["suite.pyz", "--request=request.json", "--output=out/result.json", "--format=none"]
-        arguments += [f"--only={glob}" for glob in installation.globs_for(only)]
-        job = Job(folder, arguments, gpus, cell.env if cell else {}, secrets.passed_to_probes(cell))
+            mounts = own_jobs.mounts_request(job.mounts, handed.root, in_container=isinstance(runtime, ImageRuntime))
+            request["user"] = handed.request | {"mounts": mounts, "offline": True}
         with in_use.using(project, installation.handle, task):
-            ended = runtime.execute(installation.handle, job, task)
-        output = folder / "out/result.json"
-        result = _read_result(output) if output.exists() else _without_result(ended.code, ended.output)
+            result = _execute(runtime, installation, job, request, globs, task)
+            result = _with_network(result, runtime, installation, job, request, task)
 
     result = secrets.masked(result, project, cell)
     result.environment.base = installation.record.base if installation.record else None
@@ -108,6 +110,7 @@ def run_suite(
         "own": _versioned(result, own_versions) if cell else None,
         "own_code": own_versions.code,
         "unset": list(installation.unset_variables),
+        "mounts": [entry.key for entry in project.site.mounts] if job.mounts else [],
         "machine": machine_of(gpus),
     }
     if cell and handed:
@@ -115,11 +118,49 @@ def run_suite(
     return judged(result.model_copy(update=fields), cell)
 
 
+def _execute(
+    runtime: Runtime, installation: Installation, job: Job, request: dict[str, Any], globs: list[str], task: Task
+) -> Result:
+    (job.folder / "request.json").write_text(json.dumps(request))
+    arguments = ["suite.pyz", "--request=request.json", "--output=out/result.json", "--format=none"]
+    arguments += [f"--only={glob}" for glob in globs]
+    output = job.folder / "out/result.json"
+    output.unlink(missing_ok=True)
+    ended = runtime.execute(installation.handle, replace(job, arguments=arguments), task)
+    return _read_result(output) if output.exists() else _without_result(ended.code, ended.output)
+
+
+def _with_network(
+    offline: Result, runtime: Runtime, installation: Installation, job: Job, request: dict[str, Any], task: Task
+) -> Result:
+    """Runs the probes with `network: true` in a job of their own, so that no other can reach it."""
+    site = runtime.project.site
+    waiting = own_jobs.waiting_for_network(offline)
+    if not waiting or offline.outcome != "probed":
+        return offline
+    if site.network == "none":
+        for probe in waiting:
+            probe.message = own_jobs.NO_NETWORK_HERE
+        task.note(f"{waiting[0].id} did not run: {own_jobs.NO_NETWORK_HERE}")
+        return offline
+    task.begin("probing with the network")
+    try:
+        request = own_jobs.online_request(request, offline, site, job.folder)
+        online = _execute(runtime, installation, own_jobs.online_job(job, site), request, ["user"], task)
+    except Outage as outage:  # what the first job found must not be lost
+        return offline.model_copy(update={"outcome": "outage", "message": str(outage)})
+    return own_jobs.merged(offline, online)
+
+
 def _request(installation: Installation, gpus: list[Device], done: Collection[tuple[str, str]]) -> dict[str, Any]:
     """What the probes are told: what to expect, and what to leave out."""
     expected: dict[str, Any] = {"extensions": installation.extensions}
     if installation.cell and installation.lock:
         expected = expectations(installation.cell, installation.lock)
+        if not installation.cell.compiler:
+            expected["compiler"] = False
+        elif installation.record and installation.record.scope != "wheels":  # in a venv it is the host's
+            expected["compiler"] = True
     done_on = {}
     for device in ("cpu", "cuda"):
         done_on[device] = sorted(probe_id for probe_id, ran_on in done if ran_on == device)

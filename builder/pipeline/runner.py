@@ -7,6 +7,7 @@ from builder.errors import BadInput, Failure, as_failure
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.results.reasons import Reason
+from builder.results.tracebacks import Tracebacks
 from builder.util import invocation, masking, processes
 from builder.util.progress import Board, Task
 
@@ -32,6 +33,7 @@ class CellRunner:
         self.board = Board(project.scratch / "logs")
         self.failures: list[tuple[str, Failure]] = []  # each with the name of its task
         self.held_back: list[str] = []
+        self.tracebacks = Tracebacks()
         self._holds_back = holds_back
 
     @property

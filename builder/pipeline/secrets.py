@@ -9,14 +9,17 @@ from typing import Any
 from builder.matrix import secret_files
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
-from builder.results.models import Result
+from builder.results.models import Probe, Result
 from builder.util import masking, user_text
 from builder.util.progress import say_once
 from probes.protocol import passed
+from probes.protocol.details import CUT
 from probes.protocol.secrets import MASK, in_variables, is_distinct, is_secret, masker, spellings
 
-CUT = " [...] "  # stands for the middle of a long message
+# What stands for the middle of a long text: ours, and pytest's in a long value.
+CUTS = re.compile(rf"({re.escape(CUT)}|\.\.\.)")
 SHORTEST_PIECE = 3
+SHORTEST_BESIDE_DOTS = 5  # since ordinary text has dots too
 # An id is masked only for a value so long that it cannot be there by chance.
 LONG_FOR_AN_ID = 16
 DOTENV_LINE = re.compile(r"""^[ \t]*(?:export +)?([\w.]+) *= *(?:"([^"]*)"|'([^']*)'|(\S.*?)(?: +#.*)?\s*$)""", re.M)
@@ -47,7 +50,7 @@ def masked(result: Result, project: Project, cell: Cell | None) -> Result:
     for probe in result.probes:
         if probe.family == "user":
             probe.id = mask_id(probe.id)
-            probe.message = mask_own(probe.message)
+            _mask_own_probe(probe, mask_own)
             ran_own = True
         else:
             probe.message = mask_any(probe.message)
@@ -61,6 +64,18 @@ def masked(result: Result, project: Project, cell: Cell | None) -> Result:
         recorded = facts.pop(label)
         facts[mask_id(label)] = _masked_record(recorded, mask_own)
     return result
+
+
+def _mask_own_probe(probe: Probe, mask: Callable[[str], str]) -> None:
+    for told in (probe, *probe.tests):
+        for field in ("message", "traceback", "output"):
+            if getattr(told, field):
+                setattr(told, field, mask(getattr(told, field)))
+    for test in probe.tests:
+        name, bracket, parameters = test.id.partition("[")
+        if parameters:
+            test.id = name + bracket + mask(parameters)
+    probe.figures = _masked_record(probe.figures, mask)
 
 
 def _named(cell: Cell | None) -> dict[str, str]:
@@ -86,24 +101,25 @@ def _text_masker(values: Iterable[str]) -> Callable[[str], str]:
     forms = {form for value in values for form in spellings(value)}
 
     def mask_text(text: str) -> str:
-        head, cut, tail = masking.redact(mask(text)).partition(CUT)
-        if not cut:
-            return head
-        # The cut may have gone through a value.
-        in_head = max((_overlap(head, form) for form in forms), default=0)
-        in_tail = max((_overlap(form, tail) for form in forms), default=0)
-        if in_head:
-            head = head[:-in_head] + MASK
-        if in_tail:
-            tail = MASK + tail[in_tail:]
-        return head + cut + tail
+        pieces = CUTS.split(masking.redact(mask(text)))
+        # A cut may have gone through a value.
+        for index in range(1, len(pieces), 2):
+            head, cut, tail = pieces[index - 1 : index + 2]
+            shortest = SHORTEST_PIECE if cut == CUT else SHORTEST_BESIDE_DOTS
+            in_head = max((_overlap(head, form, shortest) for form in forms), default=0)
+            in_tail = max((_overlap(form, tail, shortest) for form in forms), default=0)
+            if in_head:
+                pieces[index - 1] = head[:-in_head] + MASK
+            if in_tail:
+                pieces[index + 1] = MASK + tail[in_tail:]
+        return "".join(pieces)
 
     return mask_text
 
 
-def _overlap(first: str, second: str) -> int:
+def _overlap(first: str, second: str, shortest: int) -> int:
     """The length of the longest end of `first` that `second` starts with."""
-    for length in range(min(len(first), len(second)), SHORTEST_PIECE - 1, -1):
+    for length in range(min(len(first), len(second)), shortest - 1, -1):
         if first.endswith(second[:length]):
             return length
     return 0

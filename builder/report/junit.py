@@ -9,8 +9,9 @@ from builder.matrix.cells import Cell
 from builder.report.markup import render
 from builder.report.table import Row, Run, Table
 from builder.results.blocking import describe, policy_of
-from builder.results.models import Probe
+from builder.results.models import OwnTest, Probe
 from builder.results.reasons import FAILED_AS
+from builder.results.tracebacks import traceback_of, without_tests
 from builder.verdicts.verdict import Verdict
 
 
@@ -20,6 +21,7 @@ class Case(NamedTuple):
     message: str = ""
     detail: str = ""
     seconds: float = 0
+    output: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def junit(table: Table) -> str:
 
 
 def _suites(row: Row) -> Iterator[Suite]:
-    """A cell's verdicts, those of its published images, and its probes on each device."""
+    """A cell's verdicts, those of its published images, and its probes on each device, and the tests of each probe."""
     name = row.cell.name
     cases = _verdict_cases(row.verdicts)
     if row.outage:
@@ -51,6 +53,10 @@ def _suites(row: Row) -> Iterator[Suite]:
     for run in row.runs:
         scope = "" if run.result.scope == "image" else f" ({run.result.scope})"
         yield Suite(f"{name} on {run.device}{scope}", [_probe_case(probe, run, row.cell) for probe in run.probes])
+        for probe in run.probes:
+            if probe.tests:
+                cases = [_test_case(test, probe, run, row.cell) for test in probe.tests]
+                yield Suite(f"{name} on {run.device}{scope} {probe.id}", cases)
 
 
 def _verdict_cases(verdicts: dict[str, Verdict]) -> list[Case]:
@@ -73,8 +79,23 @@ def _probe_case(probe: Probe, run: Run, cell: Cell) -> Case:
     if not probe.failed:
         return Case(probe.id, "passed" if probe.status == "pass" else "skipped", probe.message, "", seconds)
     message = f"It {FAILED_AS[probe.status]}."
+    detail = "\n".join(filter(None, [without_tests(probe, probe.message), probe.traceback]))
     if probe.blocking:
-        return Case(probe.id, "failure" if probe.status == "wrong" else "error", message, probe.message, seconds)
+        return Case(probe.id, "failure" if probe.status == "wrong" else "error", message, detail, seconds, probe.output)
+    return Case(probe.id, "skipped", f"{message} {_excuse(probe, run, cell)}", detail, seconds, probe.output)
+
+
+def _test_case(test: OwnTest, probe: Probe, run: Run, cell: Cell) -> Case:
+    if not test.failed:
+        message = f"Expected to fail. {test.message}".rstrip() if test.outcome == "xfailed" else test.message
+        return Case(test.id, "passed" if test.outcome == "passed" else "skipped", message, "", test.seconds)
+    if probe.blocking:
+        kind, message = "failure" if test.outcome == "failed" else "error", test.message
+    else:
+        kind, message = "skipped", f"{_excuse(probe, run, cell)} {test.message}"
+    return Case(test.id, kind, message, traceback_of(test), test.seconds, test.output)
+
+
+def _excuse(probe: Probe, run: Run, cell: Cell) -> str:
     waiver = policy_of(cell).waiver(probe.id, run.found_in[probe.id])
-    excuse = describe(waiver) if waiver else "It is advisory."
-    return Case(probe.id, "skipped", f"{message} {excuse}", probe.message, seconds)
+    return describe(waiver) if waiver else "It is advisory."

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from builder.facts.sweep import Finding, findings_of
 from builder.matrix.cells import Cell
+from builder.report.own_views import OwnView, own_view
 from builder.report.table import Run
 from builder.results.blocking import describe, policy_of
 from builder.results.models import Probe
+from builder.results.tracebacks import without_tests
 from probes.protocol.editions import edition_of
 
 # The plot's ends, as powers of ten of error / tolerance. cell.css draws its ticks to match.
@@ -30,6 +32,7 @@ class Line(NamedTuple):
     position: int | None  # in percent of the plot's width
     findings: Sequence[Finding]
     has_changed: bool  # it failed as an earlier edition of the probe
+    own: OwnView | None
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def _line(probe: Probe, run: Run, cell: Cell) -> Line:
         id=probe.id,
         status=probe.status,
         state=state_of(probe),
-        message=probe.message,
+        message=without_tests(probe, probe.message),
         waiver=describe(waiver) if waiver else "",
         error="not finite" if not_finite else _number(probe.error),
         tolerance=_number(probe.tolerance),
@@ -86,6 +89,7 @@ def _line(probe: Probe, run: Run, cell: Cell) -> Line:
         position=position(probe),
         findings=findings_of(probe.id, release_of(run)) if probe.failed else (),
         has_changed=probe.failed and probe.edition < edition_of(probe.id),
+        own=own_view(probe),
     )
 
 
@@ -97,6 +101,8 @@ def listing(run: Run, cell: Cell) -> Listing:
             families.setdefault(line.id.partition("/")[0], []).append(line)
     blocking = [line for line in lines if line.state == "blocking"]
     advisory = [line for line in lines if line.state == "advisory"]
+    if "user" in families:
+        families = {"user": families["user"]} | families
     return Listing(run, Counter(line.state for line in lines), blocking + advisory, families)
 
 

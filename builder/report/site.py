@@ -11,6 +11,7 @@ from builder.report.badge import badge
 from builder.report.junit import junit
 from builder.report.machines import machines_of
 from builder.report.markup import TEMPLATES, render
+from builder.report.own_sheets import own_sheets
 from builder.report.picker import Picker
 from builder.report.picker_data import picker_data
 from builder.report.schemas import result_schema, table_schema
@@ -18,7 +19,7 @@ from builder.report.table import Table
 from builder.verdicts.changes import Change
 
 # site.css and site.js are these parts, joined in this order.
-STYLES = ("base", "states", "index", "cell", "probes", "narrow")
+STYLES = ("base", "states", "index", "cell", "probes", "own", "narrow")
 SCRIPTS = ("basics", "picker", "filters", "tables", "start")
 
 
@@ -33,7 +34,10 @@ def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> It
         yield f"cells/{name}.html", _page("cell.html", table, changes=cell_changes, **cell_page.values(row))
         yield f"badges/{name}.svg", badge(row)
     sheets = release_sheets.sheets(table, matrix.faults)
-    yield "probes.html", _page("probes.html", table, sheets=sheets, state_of=probe_views.state_of)
+    yield (
+        "probes.html",
+        _page("probes.html", table, sheets=sheets, own=own_sheets(table), state_of=probe_views.state_of),
+    )
     yield "sweep.html", _page("sweep.html", table, sweep=sweep.load())
     yield "junit.xml", junit(table)
     yield "result.schema.json", json.dumps(result_schema(), indent=2) + "\n"

@@ -8,6 +8,7 @@ from builder.report.table import Row, Table
 from builder.results.models import Probe
 from builder.results.probe_text import with_message
 from builder.results.reasons import FAILED_AS, Reason, failure
+from builder.results.tracebacks import Tracebacks
 from builder.util.text import printable
 from probes.protocol import messages
 
@@ -79,6 +80,7 @@ class _Writer:
                         self._failed.setdefault(probe.id, []).append(probe)
         self._first_with: dict[str, str] = {}  # for each error that has been told, the probe that it was told for
         self._advice_told: set[tuple[str, str]] = set()  # a line of advice with its error
+        self._tracebacks = Tracebacks()
         for _, reason in told.reasons:
             told_probe = self._probe_behind(reason)
             if told_probe:
@@ -111,7 +113,7 @@ class _Writer:
         """What has yet to be told of its message. Two cells may meet one error, and need different cures."""
         cause = messages.cause(probe.id, probe.message)
         error, advice = messages.split(messages.tidied(probe.message))
-        lines = [] if cause in self._first_with else [error]
+        lines = [] if cause in self._first_with else [self._tracebacks.added_to(error, [probe])]
         lines += [line for line in advice if (cause, line) not in self._advice_told]
         if cause:
             self._first_with.setdefault(cause, probe.id)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from builder.report.machines import machines_of
 from builder.report.markup import safe_link
+from builder.report.own_text import own_grids
 from builder.report.table import Run, Table, runs_of
 from builder.report.terminal_reasons import Told, every_reason, leading_reasons
 from builder.results import probe_text
@@ -23,14 +24,13 @@ def for_terminal(table: Table, *, failures: Sequence[str] = (), told: Told | Non
     reasons = every_reason if is_detailed else leading_reasons
     runs = [(f"{row.cell.name} on {run.device}", run) for row in table.rows for run in row.runs]
     legend, *notes = table.notes
-    sections = [
-        *failures,
-        "\n".join(reasons(table, told or Told())),
+    causes = [*failures, "\n".join(reasons(table, told or Told()))]
+    endnotes = [
         "\n".join(_run_lines(runs, is_detailed=is_detailed)),
         "\n".join(map(printable, notes)),
     ]
     verdicts = f"{columns(table.verdict_grid())}\n{fitted(legend)}"
-    return "\n\n".join([verdicts, *map(fitted, filter(None, sections))])
+    return "\n\n".join(filter(None, [verdicts, *map(fitted, causes), *own_grids(table), *map(fitted, endnotes)]))
 
 
 def for_result(result: Result) -> str:

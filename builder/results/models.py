@@ -2,9 +2,11 @@
 
 import uuid
 from datetime import datetime, timezone
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+
+from probes.protocol.details import FAILED_TESTS
 
 Status = Literal["pass", "wrong", "error", "crash", "timeout", "skipped"]
 Scope = Literal["image", "substitute", "wheels"]
@@ -37,6 +39,25 @@ class Stored(BaseModel):
         return self.model_dump_json(by_alias=True, indent=1) + "\n"
 
 
+def _is_empty(value: object) -> bool:
+    return not value
+
+
+class OwnTest(Stored):
+    """One test of a `pytest` probe, or a module that could not be collected."""
+
+    id: str
+    outcome: str  # passed, failed, error, crashed, timeout, skipped or xfailed
+    seconds: float = 0
+    message: str = Field(default="", exclude_if=_is_empty)  # the error, or why it was skipped
+    traceback: str = Field(default="", exclude_if=_is_empty)
+    output: str = Field(default="", exclude_if=_is_empty)
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in FAILED_TESTS
+
+
 class Probe(Stored):
     id: str
     device: str = "cpu"
@@ -54,6 +75,18 @@ class Probe(Stored):
     partial: bool = Field(default=False, exclude_if=lambda value: not value)
     # The edition in which a built-in probe last changed its meaning.
     edition: int = Field(default=1, exclude_if=lambda value: value == 1)
+    # Only the user's own probes have the rest. `peak_memory` is the most bytes of RAM that one of its processes held.
+    peak_memory: int | None = Field(default=None, exclude_if=_is_empty)
+    figures: dict[str, Any] = Field(default_factory=dict, exclude_if=_is_empty)
+    traceback: str = Field(default="", exclude_if=_is_empty)
+    output: str = Field(default="", exclude_if=_is_empty)
+    # The failed tests come first, and a long list is cut. `test_counts` counts all of them, by outcome.
+    tests: list[OwnTest] = Field(default_factory=list, exclude_if=_is_empty)
+    test_counts: dict[str, int] = Field(default_factory=dict, exclude_if=_is_empty)
+
+    @property
+    def failed_tests(self) -> list[OwnTest]:
+        return [test for test in self.tests if test.failed]
 
     @property
     def family(self) -> str:
@@ -114,6 +147,7 @@ class Result(Stored):
     own: dict[str, OwnProbes] | None = None  # None where the run did not list the user's probes
     own_code: str | None = None  # the `suite` that edition 1 gave the same commands and code
     unset: list[str] = Field(default_factory=list)  # the variables of `pass-env` that the machine did not have
+    mounts: list[str] = Field(default_factory=list, exclude_if=_is_empty)  # a hash of each that own probes had
     selection: list[str] | None = None
     reused: int = 0  # how many probes were left out because they had evidence
     machine: str | None = None  # a hash of the kind of hardware
@@ -141,6 +175,7 @@ class Record(Stored):
     lock: str | None = None  # the SHA-256 of lock.json
     # The versions of the system packages that the build added to its base, by name.
     system_packages: dict[str, str] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    distribution: str | None = Field(default=None, exclude_if=_is_empty)  # that they come from, such as debian-12
 
     @property
     def scope(self) -> Scope:

@@ -99,6 +99,7 @@ class Summary:
     own: dict[str, OwnSource] | None = None
     own_code: str | None = None
     unset: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
     selection: tuple[str, ...] | None = None
     reused: int = 0
     role: str = "candidate"
@@ -166,6 +167,7 @@ class _Result(msgspec.Struct):
     own: dict[str, OwnSource] | None = None
     own_code: str | None = None
     unset: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
     selection: tuple[str, ...] | None = None
     reused: int = 0
     role: str = "candidate"

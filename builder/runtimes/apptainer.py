@@ -181,7 +181,9 @@ class Apptainer(Converter):
         command = ["apptainer", "--nocolor", "exec", "--containall", f"--workdir={scratch}", "--no-mount=hostfs,cwd"]
         command += ["--no-eval", f"--bind={os.devnull}:{ENV_SCRIPT}", f"--bind=.:/{JOB_FOLDER}", f"--pwd=/{JOB_FOLDER}"]
         command.append("--nv" if job.gpus else "--no-nv")
-        if self._without_network:
+        for mount in sorted(job.mounts, key=lambda mount: mount.path):
+            command.append(f"--bind={mount.path}:{mount.path}:{'rw' if mount.writable else 'ro'}")
+        if self._without_network and job.network == "none":
             command += ["--net", "--network=none"]
         if self._unsquash:
             command.append("--unsquash")

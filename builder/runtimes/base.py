@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from builder.matrix.cells import Cell
+    from builder.matrix.mounts import Mount
     from builder.matrix.project import Project
     from builder.recipe.lock import Lock, Part
     from builder.runtimes.gpus import Device
@@ -33,13 +34,15 @@ OWNER_LABEL = "torchmatrix.owner"
 
 @dataclass(frozen=True)
 class Job:
-    """`python3 <arguments>`, run in a copy of `folder` with no network. What it writes under `out/` comes back."""
+    """`python3 <arguments>`, run in a copy of `folder`. What it writes under `out/` comes back."""
 
     folder: Path
     arguments: list[str]
     gpus: list["Device"] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)  # the cell's, for a runtime whose environment does not hold it
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # variables that no command line may show
+    network: str = "none"  # or `default` or `host`, as in the site file
+    mounts: tuple["Mount", ...] = ()  # a container has each under its path on the host
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def execute(self, handle: str, job: Job, task: "Task") -> "Finished":
-        """Runs a job in a build. It must need no network, so that it can run on a compute node."""
+        """Runs a job in a build. Starting it must need no network, so that it can run on a compute node."""
 
     @abstractmethod
     def holds(self, handle: str) -> bool:

@@ -15,7 +15,7 @@ import docker.errors
 import requests
 import urllib3
 from docker.models.containers import Container
-from docker.types import DeviceRequest, LogConfig, Ulimit
+from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
 from builder.errors import BuildFailed, Outage, Refused
 from builder.matrix.cells import Cell
@@ -262,7 +262,8 @@ class Docker(Engine):
             entrypoint=["python3"],
             command=job.arguments,
             working_dir=f"/{JOB_FOLDER}",
-            network_mode="none",
+            network_mode=job.network,
+            mounts=[Mount(str(mount.path), str(mount.path), "bind", not mount.writable) for mount in job.mounts],
             shm_size=containers.SHARED_MEMORY,
             device_requests=device_requests,
             ulimits=ulimits,

@@ -42,6 +42,16 @@ def for_installing() -> dict[str, str]:
     return _matching(f"{NEEDED}|{FOR_INSTALLING}") | locations | proxies
 
 
+def proxies() -> dict[str, str]:
+    """For a probe with `network: true`, passwords included. Programs differ in which case they read."""
+    variables: dict[str, str] = {}
+    for name in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"):
+        value = os.environ.get(name) or os.environ.get(name.lower())
+        if value:
+            variables |= {name: value, name.lower(): os.environ.get(name.lower()) or value}
+    return variables
+
+
 def _matching(pattern: str) -> dict[str, str]:
     named = {name: value for name, value in os.environ.items() if re.fullmatch(pattern, name)}
     return {name: value for name, value in named.items() if not is_secret(name, value)}

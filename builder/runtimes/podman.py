@@ -228,13 +228,13 @@ class Podman(Engine):
     @contextlib.contextmanager
     def _container(self, image: str, job: Job) -> Iterator[str]:
         """A container for the job, not yet started. It is removed afterwards, and on Ctrl-C."""
-        options = ["--entrypoint=python3", f"--workdir=/{JOB_FOLDER}", "--network=none", "--pull=never"]
+        options = ["--entrypoint=python3", f"--workdir=/{JOB_FOLDER}", "--pull=never", *_access_options(job)]
         options += [f"--shm-size={containers.SHARED_MEMORY}", "--pids-limit=-1", "--no-healthcheck"]
         options += ["--http-proxy=false", "--log-driver=none", f"--label={OWNER_LABEL}={temporary.owner()}"]
         # NVIDIA's images ask its older hook for every GPU, on top of what CDI gives.
         options += ["--env=NVIDIA_VISIBLE_DEVICES=void", *(f"--device=nvidia.com/gpu={gpu.uuid}" for gpu in job.gpus)]
         if job.gpus:
-            options += ["--security-opt=label=disable", "--ulimit=memlock=-1:-1"]
+            options.append("--ulimit=memlock=-1:-1")
         options += [f"--env={name}" for name in job.secrets]  # Podman takes the values from its own variables
         local = self.inspect(image)
         created = output_of("create", *options, local.id if local else image, *job.arguments, variables=job.secrets)
@@ -244,6 +244,15 @@ class Podman(Engine):
                 yield container
         finally:
             _remove_container(container)
+
+
+def _access_options(job: Job) -> list[str]:
+    """What the container may reach of the host."""
+    options = [] if job.network == "default" else [f"--network={job.network}"]
+    options += [f"--volume={mount.path}:{mount.path}:{'rw' if mount.writable else 'ro'}" for mount in job.mounts]
+    if job.gpus or job.mounts:  # the other way past SELinux would relabel the user's files
+        options.append("--security-opt=label=disable")
+    return options
 
 
 def _inspect(name: str) -> dict[str, Any] | None:

@@ -22,6 +22,8 @@ class Finding:
     """The machine got in the way, so this says nothing about the environment."""
     unmet: bool = False
     """A skip because the machine kept the probe from running. Any other skip means that it does not apply."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Further fields of the probe's entry in the result, such as an own probe's tests and figures."""
 
     @property
     def failed(self) -> bool:

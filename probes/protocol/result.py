@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
+from probes.protocol import details
 from probes.protocol.bundle import suite_hash
 from probes.protocol.editions import EDITION, edition_of
 from probes.protocol.messages import names_cases_left_out
@@ -46,8 +47,15 @@ def assemble(
         "environment": {
             key: _scrubbed(value, scrub, paths_only=key in _NAMES_AND_VERSIONS) for key, value in environment.items()
         },
-        "probes": [{**probe, "message": _shortened(scrub(probe["message"]))} for probe in entries],
+        "probes": [_stored(probe, scrub) for probe in entries],
     }
+
+
+def _stored(probe: dict[str, Any], scrub: Callable[[str], str]) -> dict[str, Any]:
+    stored = {**details.stored(probe, scrub), "message": _shortened(scrub(probe["message"]))}
+    if "figures" in probe:
+        stored["figures"] = _scrubbed(probe["figures"], scrub, paths_only=False)
+    return stored
 
 
 def entry(probe_id: str, device: str, finding: Finding, *, blocking: bool, seconds: float) -> dict[str, Any]:
@@ -61,6 +69,7 @@ def entry(probe_id: str, device: str, finding: Finding, *, blocking: bool, secon
         "tolerance": finding.tolerance,
         "seconds": round(seconds, 3),
         "message": finding.message,
+        **finding.details,
     }
     if finding.unmet:
         fields["unmet"] = True
@@ -122,4 +131,5 @@ def _scrubbed(value: Any, scrub: Callable[[str], str], *, paths_only: bool) -> A
 
 def _shortened(message: str) -> str:
     half = _MESSAGE_LIMIT // 2
-    return message if len(message) <= _MESSAGE_LIMIT else f"{message[:half]} [...] {message[-half:]}"
+    message = details.encodable(message)
+    return message if len(message) <= _MESSAGE_LIMIT else message[:half] + details.CUT + message[-half:]

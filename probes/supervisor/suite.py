@@ -6,7 +6,7 @@ import functools
 import itertools
 import time
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Generator, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Generator, Iterator, NamedTuple, Sequence
 
 from probes import catalog, user
 from probes.api import Probe, Run
@@ -16,11 +16,13 @@ from probes.machine.driver import Driver, survey
 from probes.protocol.advice import advised
 from probes.protocol.messages import with_advice
 from probes.protocol.outcomes import Finding, unmet
-from probes.protocol.request import Request, UserFile
+from probes.protocol.own_request import NEEDS_NETWORK, UserFile
+from probes.protocol.request import Request
 from probes.protocol.selection import Selection
+from probes.user import running
 from probes.workers.child import isolated
 from probes.workers.crash_causes import import_advice
-from probes.workers.execution import execute
+from probes.workers.execution import Attempt, execute
 from probes.workers.forkserver import ForkServer, Job, fork_server
 
 _DRIVER_SECONDS = 120
@@ -149,8 +151,20 @@ class _Supervisor:
             return _AFTER_OUTAGE
         if self.torch_failed:
             return _WITHOUT_TORCH
-        listing = functools.partial(user.list_file, self.request.user.folder_of(file), file.file)
-        return self.server.isolated(listing, self.timeout or user.LOAD_SECONDS)
+        in_child = functools.partial(self._in_child, timeout=user.LOAD_SECONDS, warm=True)
+        return running.load_file(self.request, file, in_child)
+
+    def _in_child(self, work: Callable[[Attempt], Finding], *, timeout: float, warm: bool) -> tuple[Finding, float]:
+        (ran,) = self.server.run_jobs([Job(work, self.timeout or timeout, warm=warm)])
+        return ran
+
+    def _run_entries(self, entries: Sequence[_Entry]) -> Iterator[tuple[Finding, float]]:
+        if user.source_of(entries[0].probe) is None:
+            yield from self.server.run_jobs([self._job(entry) for entry in entries])
+            return
+        for probe, device, _ in entries:
+            in_child = functools.partial(self._in_child, timeout=probe.timeout, warm=probe.start == "warm")
+            yield running.run_probe(self.request, probe, self._run_on(device), in_child)
 
     def _findings(self, plan: Sequence[tuple[Probe, str]]) -> Iterator[tuple[Finding, float]]:
         for together, entries in itertools.groupby(_entries(plan), _shares_the_machine):
@@ -162,8 +176,7 @@ class _Supervisor:
 
     def _run_batch(self, batch: Sequence[_Entry]) -> Iterator[tuple[Finding, float]]:
         obstacles = [self._obstacle(probe, device) for probe, device, _ in batch]
-        jobs = [self._job(entry) for entry, obstacle in zip(batch, obstacles) if not obstacle]
-        ran = self.server.run_jobs(jobs)
+        ran = self._run_entries([entry for entry, obstacle in zip(batch, obstacles) if not obstacle])
         for (probe, device, _), obstacle in zip(batch, obstacles):
             if self.outage:
                 finding, seconds = _AFTER_OUTAGE, 0.0
@@ -186,6 +199,9 @@ class _Supervisor:
             return _WITHOUT_GPU
         if probe.id == identity.GPU:
             return gpu.obstacle(self.driver, self.facts.environment["cuda"])
+        source = user.source_of(probe)
+        if source and source.network and self.request.user.offline:
+            return unmet(NEEDS_NETWORK)
         return None
 
     def _devices(self) -> list[str]:
@@ -208,9 +224,11 @@ class _Supervisor:
 
     def _job(self, entry: _Entry) -> Job:
         probe = entry.probe
-        run = Run(entry.device, self.request.expect, len(self.driver.usable), self.driver.exclusive)
-        work = functools.partial(execute, probe, run)
+        work = functools.partial(execute, probe, self._run_on(entry.device))
         return Job(work, self.timeout or probe.timeout, warm=probe.start == "warm", keep_process=entry.keep_process)
+
+    def _run_on(self, device: str) -> Run:
+        return Run(device, self.request.expect, len(self.driver.usable), self.driver.exclusive)
 
     def _concluded(self, probe: Probe, device: str, finding: Finding) -> Finding:
         """Keep a finding's facts, and add to a failure its likely cause and what to do. A crash cannot do that."""

@@ -7,13 +7,15 @@ import os
 import select
 import signal
 import subprocess
-from pathlib import Path
+from dataclasses import replace
+from typing import Any, Callable
 
 from probes.api import Run
 from probes.machine.concurrency import out_of_memory_kills
 from probes.protocol.outcomes import Ended, Finding, outage
+from probes.protocol.own_request import UserCommand
 from probes.user.command_output import ending_errors
-from probes.user.folder import enter
+from probes.user.workspace import Workspace
 from probes.workers.crash_causes import signal_name
 from probes.workers.trouble import own_probe_trouble
 
@@ -24,10 +26,15 @@ _READS_AFTER_EXIT = 16
 _CANNOT_RUN = {126: "cannot be executed", 127: "was not found"}  # as shells report it
 
 
-def run_command(run: Run, folder: Path, command: str | tuple[str, ...]) -> None:
-    """Run a command in the user's folder. It passes if it exits with 0."""
-    enter(folder)
+def run_command(run: Run, place: Workspace, source: UserCommand) -> None:
+    """Run a command in the working copy. It passes if it exits with 0."""
+    run_program(run, source.command)
+
+
+def run_program(run: Run, command: str | tuple[str, ...], *, at_time_limit: Callable[..., Any] | None = None) -> None:
     faulthandler.unregister(signal.SIGUSR1)  # at a time limit the command's output tells more than this stack
+    if at_time_limit:
+        signal.signal(signal.SIGUSR1, at_time_limit)
     os.environ.update(TORCHMATRIX_DEVICE=run.device, PYTHONUNBUFFERED="1")
     if run.device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -41,16 +48,18 @@ def run_command(run: Run, folder: Path, command: str | tuple[str, ...]) -> None:
         raise Ended(Finding("error", f"the program {arguments[0]!r} was not found; {advice}")) from None
     except PermissionError:
         raise Ended(Finding("error", f"{arguments[0]!r} cannot be executed; run it with sh or python")) from None
-    output = _follow(process)
+    lines = _follow(process)
     if process.returncode:
         memory_ran_out = out_of_memory_kills() > kills_before
         on_gpu = run.device == "cuda"
-        raise Ended(
-            _failure(process.returncode, output, in_shell=in_shell, memory_ran_out=memory_ran_out, on_gpu=on_gpu)
-        )
+        output = _last_lines(lines)
+        finding = _failure(process.returncode, output, in_shell=in_shell, memory_ran_out=memory_ran_out, on_gpu=on_gpu)
+        if finding.failed and output != "\n".join(lines):
+            finding = replace(finding, details={"output": "\n".join(lines)})
+        raise Ended(finding)
 
 
-def _follow(process: subprocess.Popen[bytes]) -> str:
+def _follow(process: subprocess.Popen[bytes]) -> list[str]:
     """Wait for the command and return its last lines. Output is passed on at once, so that a time limit shows it."""
     assert process.stdout
     pipe = process.stdout.fileno()
@@ -69,11 +78,12 @@ def _follow(process: subprocess.Popen[bytes]) -> str:
             os.write(1, data)
             tail = (tail + data)[-_TAIL_BYTES:]
     process.wait()
-    return _last_lines(tail)
-
-
-def _last_lines(tail: bytes) -> str:
     lines = [line.rstrip() for line in tail.decode(errors="replace").splitlines() if line.strip()]
+    # The first may be the end of a line, and so of a token.
+    return lines[1:] if len(tail) == _TAIL_BYTES and lines[1:] else lines
+
+
+def _last_lines(lines: list[str]) -> str:
     kept = lines[-_TAIL_LINES:]
     # Whole lines only: half of a token would not be recognised, and so would stay in the result.
     while len(kept) > 1 and sum(map(len, kept)) > _TAIL_CHARACTERS:

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+import traceback
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from types import ModuleType
@@ -17,7 +18,8 @@ from probes import api
 from probes.api import Probe, Run
 from probes.lazy import load_torch
 from probes.protocol.outcomes import Ended, Finding
-from probes.user.folder import enter
+from probes.protocol.own_request import UserFile
+from probes.user.workspace import Workspace
 from probes.workers.execution import call, finding_for
 
 LOAD_SECONDS = 300
@@ -58,8 +60,9 @@ def _described(probe: Probe, origin: str) -> dict[str, Any]:
     return {"id": probe.id, "origin": origin, "options": options}
 
 
-def run_declared(run: Run, folder: Path, file: str, name: str, label: str) -> None:
+def run_declared(run: Run, place: Workspace, source: UserFile, name: str, label: str) -> None:
     """Load the file again and run its probe `name`, whose id in the result is `label`."""
+    folder, file = place.copy, source.file
     declared: list[Probe] = []
     for declaration in _load(folder, file):
         declared += [probe for probe in declaration.probes if probe.id == name]
@@ -71,10 +74,18 @@ def run_declared(run: Run, folder: Path, file: str, name: str, label: str) -> No
         if call(declared[0], run) is not None:  # `return a == b` must not pass
             raise Ended(Finding("error", "it returned a value, which nothing checks; use assert or run.require"))
     except Exception as error:
-        raise Ended(finding_for(error, inside=folder, on_gpu=run.device == "cuda")) from None
+        finding = finding_for(error, inside=folder, on_gpu=run.device == "cuda")
+        raise Ended(replace(finding, details={"traceback": _frames(error, folder)})) from None
     finally:
         # Under a key of their own, so that they cannot replace what the suite found out.
         run.facts = {f"{label} ({run.device})": run.facts} if run.facts else {}
+
+
+def _frames(error: Exception, folder: Path) -> str:
+    """The frames that led to an error, from the first in the user's files."""
+    frames = traceback.extract_tb(error.__traceback__)
+    first = next((index for index, frame in enumerate(frames) if folder in Path(frame.filename).parents), 0)
+    return "".join(traceback.format_list(frames[first:]))
 
 
 def _load(folder: Path, file: str) -> list[_Declaration]:
@@ -83,7 +94,6 @@ def _load(folder: Path, file: str) -> list[_Declaration]:
     They are noted as they happen: the module's names would miss those in a loop, or under a reused name.
     """
     path = folder / file
-    enter(folder)
     sys.path[:] = [str(path.parent), *sys.path, str(folder)]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(path.parent), os.environ.get("PYTHONPATH")]))
     declarations: list[_Declaration] = []

@@ -7,9 +7,10 @@ from typing import Any, Callable, Sequence
 
 from probes.api import Probe, Run
 from probes.protocol.outcomes import Ended, Finding
-from probes.protocol.request import User, UserCommand, UserFile
+from probes.protocol.own_request import User, UserCommand, UserFile
 from probes.user.commands import run_command
 from probes.user.files import run_declared
+from probes.user.pytest_probe import run_pytest
 
 FAMILY = "user"
 
@@ -24,8 +25,13 @@ def is_placeholder(probe: Probe) -> bool:
     return probe.function is _report_file
 
 
+def source_of(probe: Probe) -> UserCommand | UserFile | None:
+    """The command or file whose code the probe runs, if it runs any of the user's."""
+    return probe.arguments.get("source") if owns(probe) else None
+
+
 def commands_of(user: User) -> list[Probe]:
-    return [_from_command(user, source) for source in user.probes if isinstance(source, UserCommand)]
+    return [_from_command(source) for source in user.probes if isinstance(source, UserCommand)]
 
 
 @dataclass
@@ -47,12 +53,12 @@ def list_probes(user: User, list_file: Callable[[UserFile], Finding], devices: S
     listing = Listing(commands_of(user))
     for command in user.probes:
         if isinstance(command, UserCommand):
-            listing.note(command.source, [_from_command(user, command)], complete=True)
+            listing.note(command.source, [_from_command(command)], complete=True)
     origins = dict.fromkeys((probe.id for probe in listing.probes), "a command")
     files = [source for source in user.probes if isinstance(source, UserFile)]
     for file in dict.fromkeys(files):
         loaded = list_file(file)
-        declared, problems = _new_probes(user, file, loaded, origins)
+        declared, problems = _new_probes(file, loaded, origins)
         for probe in declared:
             has_its_device = any(device in devices for device in probe.devices)
             listing.probes.append(probe if has_its_device else _without_its_device(probe))
@@ -66,13 +72,13 @@ def list_probes(user: User, list_file: Callable[[UserFile], Finding], devices: S
     return listing
 
 
-def _new_probes(user: User, file: UserFile, loaded: Finding, origins: dict[str, str]) -> tuple[list[Probe], list[str]]:
+def _new_probes(file: UserFile, loaded: Finding, origins: dict[str, str]) -> tuple[list[Probe], list[str]]:
     """The probes of a file whose ids are not in `origins` yet, which gains them, and the file's problems."""
     probes = []
     problems = list(loaded.facts.get("problems", []))
     seen = set()
     for declared in loaded.facts.get("probes", []):
-        probe = _from_declaration(user, file, declared)
+        probe = _from_declaration(file, declared)
         if probe.id not in origins:
             origins[probe.id] = declared["origin"]
             probes.append(probe)
@@ -86,15 +92,15 @@ def _id(name: str) -> str:
     return name if name.startswith(f"{FAMILY}/") else f"{FAMILY}/{name}"
 
 
-def _from_command(user: User, command: UserCommand) -> Probe:
-    arguments = {"folder": user.folder_of(command), "command": command.command}
-    return Probe(_id(command.name), run_command, arguments, command.blocking, ("cpu", "cuda"), command.timeout, "bare")
+def _from_command(command: UserCommand) -> Probe:
+    function = run_pytest if command.is_pytest else run_command
+    arguments = {"source": command}
+    return Probe(_id(command.name), function, arguments, command.blocking, ("cpu", "cuda"), command.timeout, "bare")
 
 
-def _from_declaration(user: User, file: UserFile, declared: dict[str, Any]) -> Probe:
+def _from_declaration(file: UserFile, declared: dict[str, Any]) -> Probe:
     options = {**declared["options"], "devices": tuple(declared["options"]["devices"])}
-    folder = user.folder_of(file)
-    arguments = {"folder": folder, "file": file.file, "name": declared["id"], "label": _id(declared["id"])}
+    arguments = {"source": file, "name": declared["id"], "label": _id(declared["id"])}
     return Probe(_id(declared["id"]), run_declared, arguments, **options)
 
 

@@ -22,15 +22,20 @@ _HOST_TROUBLE = {
     ),
 }
 # These are about the code, whatever their messages quote.
-_MISTAKES = re.compile(r"(Assertion|Attribute|Index|Key|Name|Syntax|Type|Value)Error\b")
+_MISTAKES = re.compile(r"(Assertion|Attribute|Index|Key|Name|Syntax|Type|Value)Error\b|assert ")
 
 _UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50, "EiB": 2**60}
 _SIZE = rf"(\d+\.?\d*) ({'|'.join(_UNITS)})"
 
 
+def is_mistake(error: str) -> bool:
+    """Whether the error's type shows that it is about the code."""
+    return _MISTAKES.match(error) is not None
+
+
 def host_trouble(error: str, *, on_gpu: bool = True) -> str | None:
     """The cause and next step, if this error is the machine's fault. `error` is its type and message."""
-    if _MISTAKES.match(error):
+    if is_mistake(error):
         return None
     causes = {**_GPU_TROUBLE, **_HOST_TROUBLE} if on_gpu else _HOST_TROUBLE
     return next((cause for pattern, cause in causes.items() if re.search(pattern, error)), None)

@@ -109,7 +109,7 @@ class Sandbox:
     def run(self, *arguments: str, request: object = None) -> Finished:
         return self.finish(self.start(*arguments, request=request))
 
-    def run_own(self, probes: list[dict[str, Any]], files: dict[str, str], *arguments: str) -> Finished:
+    def run_own(self, probes: list[dict[str, Any]], files: dict[str, str], *arguments: str, **user: Any) -> Finished:
         """Hand over a read-only folder of `files` as the host does, and run the user's `probes` alone."""
         project = self.folder / "project"
         project.mkdir()
@@ -120,7 +120,7 @@ class Sandbox:
         for path in paths:
             path.chmod(0o555 if path.is_dir() or path.suffix == ".sh" else 0o444)
         try:
-            request = {"user": {"folder": "../project", "probes": probes}}
+            request = {"user": {"folder": "../project", "probes": probes, **user}}
             return self.run(*(arguments or ("--only", "user")), request=request)
         finally:
             for path in paths:

@@ -124,7 +124,8 @@ class Dispatcher:
         settled = job_work.settled_place(evidence.standing, work)
         if settled:
             earlier = evidence.last_result(settled, globs)
-            conclude_unchanged(earlier, evidence.failure([ON_CPU], target), self.recorder, self.runner, task)
+            failure = evidence.failure([ON_CPU], target, self.runner.tracebacks)
+            conclude_unchanged(earlier, failure, self.recorder, self.runner, task)
             return None
         own_versions = dict(evidence.standing.history.suite.own.by_source)
         request = files.fingerprint([job_work.question(blank), own_versions, installation.handle, repr(destination)])

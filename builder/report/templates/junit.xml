@@ -7,12 +7,15 @@ tests="{{ counts.total() }}" failures="{{ counts['failure'] }}" errors="{{ count
 {% for suite in suites %}
   {% set classname = suite.name | e %}
   <testsuite name="{{ classname }}" {{ tally(suite.counts) }}>
-  {% for name, kind, message, detail, seconds in suite.cases %}
+  {% for name, kind, message, detail, seconds, output in suite.cases %}
     {% if kind == "passed" %}
     <testcase classname="{{ classname }}" name="{{ name }}" time="{{ '%.3f' % seconds }}"/>
     {% else %}
     <testcase classname="{{ classname }}" name="{{ name }}" time="{{ '%.3f' % seconds }}">
       <{{ kind }} message="{{ message }}">{{ detail }}</{{ kind }}>
+      {% if output %}
+      <system-out>{{ output }}</system-out>
+      {% endif %}
     </testcase>
     {% endif %}
   {% endfor %}

@@ -21,7 +21,7 @@ REAL = {
     "probes": [
         {"name": "variable", "command": 'test "$TEXT" = "from the matrix"'},
         {"name": "scratch", "command": 'head -c 100000000 /dev/zero > "$TMPDIR/large"'},
-        {"name": "read-only", "command": "! touch written"},
+        {"name": "writes", "command": 'touch written "$HOME/written"'},
         {"name": "wrong", "command": "exit 1"},
         {"name": "crash", "command": "kill -SEGV $$"},
         {"name": "absent", "command": "no-such-program"},
@@ -48,9 +48,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inh
 name, handle, script, *uuids = sys.argv[1:]
 project = Project.load(Path("matrix.yaml"), Path("site.yaml"))
 gpus = [Device(uuid, "Tesla T4", "7.5", "535.1") for uuid in uuids]
+mounts = tuple(entry.on_this_machine() for entry in project.site.mounts)
 with temporary.folder() as folder:
     (folder / "script.py").write_text(script)
-    job = Job(folder, ["script.py"], gpus, project.matrix.cells[0].env)
+    network = os.environ.get("JOB_NETWORK", "none")
+    job = Job(folder, ["script.py"], gpus, project.matrix.cells[0].env, mounts=mounts, network=network)
     try:
         done = choose.named(name, project).execute(handle, job, Task("job", project.cache / "job.log"))
     except errors.Outage as outage:

@@ -1,6 +1,7 @@
 """What every runtime must do. Each entry of `choose.RUNTIMES` is tested, with the base from conftest.py."""
 
 import signal
+import socket
 import time
 from pathlib import Path
 
@@ -69,6 +70,22 @@ def test_an_image_sees_neither_the_hosts_variables_nor_its_files_nor_its_network
     assert (env["CUDA_VERSION"], env["PATH"].split(":")[0]) == ("12.1.1", "/opt/venv/bin")
     assert not sees_project
     assert interfaces == ["lo"]
+
+
+def test_an_image_gets_the_mounts_and_the_network_that_its_job_asks_for(image):
+    project, _ = image
+    data, out = (project.write(f"{name}/file", name).parent for name in ("my data", "out"))
+    site = project.read("site.yaml")
+    project.write("site.yaml", f"{site}mounts: [my data, {{path: out, writable: true}}]\n")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connects = f"socket.socket().connect_ex({server.getsockname()}) == 0"
+        writable = f"[os.access(path, os.W_OK) for path in {[str(data), str(out)]}]"
+        facts = f"[open({str(data / 'file')!r}).read(), {writable}, {connects}]"
+        try:
+            seen = [evaluate(*image, facts, env={"JOB_NETWORK": network}) for network in ("none", "host")]
+        finally:
+            project.write("site.yaml", site)
+    assert seen == [["my data", [False, True], False], ["my data", [False, True], True]]
 
 
 def test_an_interrupt_leaves_nothing_running(built):

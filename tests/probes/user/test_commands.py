@@ -36,9 +36,11 @@ CASES = {
     "absent": (["no-such-program"], "error", "'no-such-program' was not found"),
     "absent in a shell": ("no-such-program", "error", "no-such-program"),
     "not executable": (["./data.txt"], "error", "cannot be executed"),
-    "changes a file": ("echo 43 > data.txt", "wrong", "data.txt"),
-    "adds a file": (["python", "-c", "open('tools/new', 'w')"], "wrong", "PermissionError"),
-    "removes a file": ("rm -f data.txt", "wrong", "data.txt"),
+    "changes a file": ("echo 43 > data.txt && mkdir outputs && touch tools/new", "pass", ""),
+    "removes a file": ("rm data.txt && mkdir -m 500 locked", "pass", ""),
+    "sees none of that": ("grep -q 42 data.txt && test ! -e outputs && test ! -e tools/new", "pass", ""),
+    "has a home": ('touch "$HOME/.cache"', "pass", ""),
+    "has no network": ("echo 'OSError: Network is unreachable'; exit 1", "wrong", "only with `network: true`"),
     "writes elsewhere": ('echo 1 > "$TMPDIR/mine"', "pass", ""),
 }
 
@@ -47,7 +49,7 @@ CASES = {
 def place(tmp_path_factory: pytest.TempPathFactory) -> Sandbox:
     sandbox = Sandbox(tmp_path_factory.mktemp("commands"))
     sandbox.module("torch", STUB_TORCH)
-    sandbox.env.update(PATH=os.defpath, HF_TOKEN="hf_abcdefgh1234")
+    sandbox.env.update(PATH=os.defpath, HF_TOKEN="hf_abcdefgh1234", HOME=str(sandbox.folder / "absent"))
     return sandbox
 
 
@@ -64,6 +66,11 @@ def test_how_a_command_ends_is_its_status(finished: Finished, name: str) -> None
     assert (entry["status"], entry["blocking"]) == (status, True), entry["message"]
     assert says in entry["message"]
     assert len(entry["message"]) < 2100
+
+
+def test_more_of_the_output_is_kept_beside_the_message(finished: Finished) -> None:
+    assert finished.probe("user/fails")["output"].splitlines() == [*map(str, range(1, 101)), "why"]
+    assert len(finished.probe("user/floods")["output"]) < 8100
 
 
 def test_a_time_limit_shows_the_output_so_far(finished: Finished) -> None:

@@ -88,7 +88,7 @@ def test_no_probe_vanishes_or_leaves_the_family(finished: Finished) -> None:
         "user/first": "pass",
         "user/eigh/second": "wrong",
         "user/gpu": "skipped",
-        "user/writes": "error",
+        "user/writes": "pass",
         "user/returns": "error",
         "user/hangs": "timeout",
         "user/named-like-the-suite": "pass",
@@ -101,6 +101,9 @@ def test_a_failure_keeps_its_options_and_names_the_users_line(finished: Finished
     second = finished.probe("user/eigh/second")
     assert second["message"] == "AssertionError: a reused name (at awkward.py:12)\nWhat to do: ask the author"
     assert not second["blocking"]
+    assert re.fullmatch(
+        r'  File "probes/awkward.py", line \d+, in check\n    assert False, .*', second["traceback"], re.S
+    )
     assert "in hangs" in finished.probe("user/hangs")["message"]
 
 
@@ -108,6 +111,7 @@ def test_records_are_kept_apart_and_scrubbed(finished: Finished) -> None:
     environment = finished.result["environment"]
     assert environment["torch"] == "2.1.0+cu121"
     assert environment["user/first (cpu)"] == {"torch": "0", "token": "<secret>", "loss": None}
+    assert finished.probe("user/first")["figures"] == {"torch": "0", "token": "<secret>", "loss": "nan"}
 
 
 TWO = HEAD + "@probe('sum', size=[1, 2])\ndef check(run, size): pass"
@@ -163,7 +167,7 @@ REAL = """
 
 
 def test_files_work_with_the_real_torch_as_documented(sandbox: Sandbox) -> None:
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-probes.md").read_text(), re.DOTALL)
+    _figures, example = re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-probes.md").read_text(), re.DOTALL)
     files = {"a/real.py": textwrap.dedent(REAL), "a/sibling.py": "def double(x): return 2 * x", "example.py": example}
     finished = sandbox.run_own([{"file": "a/real.py"}, {"file": "example.py"}], files)
     failed = {probe_id: status for probe_id, status in finished.statuses().items() if status != "pass"}

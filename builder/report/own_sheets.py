@@ -1,0 +1,112 @@
+"""The user's own probes across cells: outcome, tests, time, memory and recorded figures, side by side."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from builder.report.table import Table
+from builder.results.models import Probe
+from probes.protocol.details import count_of_tests
+
+FIGURE_WIDTH = 60
+NOTHING = "-"
+
+
+class Line(NamedTuple):
+    label: str
+    values: list[str]  # one for each cell
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One probe on one kind of device."""
+
+    id: str
+    probes: list[Probe | None]  # one for each cell
+
+    @property
+    def measures(self) -> list[Line]:
+        return self._lines(measures_of)
+
+    @property
+    def figures(self) -> list[Line]:
+        return self._lines(figures_of)
+
+    @property
+    def failing_tests(self) -> list[Line]:
+        """The outcomes of each test that fails in some cell."""
+        failing = dict.fromkeys(test.id for probe in self.probes if probe for test in probe.failed_tests)
+        if not failing:
+            return []
+        outcomes = [{test.id: test.outcome for test in probe.tests} if probe else {} for probe in self.probes]
+        return [Line(test_id, [of_cell.get(test_id, NOTHING) for of_cell in outcomes]) for test_id in failing]
+
+    def _lines(self, values_of: Callable[[Probe], dict[str, str]]) -> list[Line]:
+        by_cell = [values_of(probe) if probe else {} for probe in self.probes]
+        labels = dict.fromkeys(label for values in by_cell for label in values)
+        return [Line(label, [values.get(label, NOTHING) for values in by_cell]) for label in labels]
+
+
+@dataclass(frozen=True)
+class OwnSheet:
+    device: str
+    cells: list[str]
+    comparisons: list[Comparison]
+
+
+def own_sheets(table: Table) -> list[OwnSheet]:
+    """One for each kind of device on which own probes ran."""
+    by_device: dict[str, dict[str, dict[str, Probe]]] = {}
+    for row in table.rows:
+        for run in row.runs:
+            own = {probe.id: probe for probe in run.probes if probe.family == "user"}
+            if own:
+                by_device.setdefault(run.device, {})[row.cell.name] = own
+    sheets = []
+    for device, by_cell in by_device.items():
+        ids = dict.fromkeys(probe_id for own in by_cell.values() for probe_id in own)
+        comparisons = [Comparison(probe_id, [own.get(probe_id) for own in by_cell.values()]) for probe_id in ids]
+        sheets.append(OwnSheet(device, list(by_cell), comparisons))
+    return sheets
+
+
+def measures_of(probe: Probe) -> dict[str, str]:
+    measures = {}
+    if probe.test_counts:
+        measures["tests"] = count_of_tests(probe.test_counts)
+    if probe.seconds and probe.status != "skipped":
+        measures["time"] = f"{probe.seconds:.2f} s" if probe.seconds < 10 else f"{probe.seconds:,.0f} s"
+    if probe.peak_memory:
+        megabytes = probe.peak_memory / 1e6
+        measures["peak memory"] = f"{megabytes:.0f} MB" if megabytes < 1000 else f"{megabytes / 1000:.2f} GB"
+    return measures
+
+
+def figures_of(probe: Probe) -> dict[str, str]:
+    """Its figures as text. Those inside an object are named like `train.loss`."""
+    return {name: _shown(value) for name, value in _flattened(probe.figures)}
+
+
+def _flattened(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in figures.items():
+        if isinstance(value, dict) and value:
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, list):
+        return shortened(f"[{', '.join(map(_shown, value))}]", FIGURE_WIDTH)
+    return shortened(value if isinstance(value, str) else json.dumps(value), FIGURE_WIDTH)
+
+
+def shortened(text: str, width: int) -> str:
+    """Without its middle, since a list's last value and a test's name come last."""
+    if len(text) <= width:
+        return text
+    head = (width - 3) // 3
+    return f"{text[:head]}...{text[head + 3 - width :]}"
