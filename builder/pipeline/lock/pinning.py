@@ -7,6 +7,7 @@ from builder.errors import Failure, Outage, ResolveFailed
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.pipeline.lock.bases import pin_image
+from builder.pipeline.lock.constraints import TOOLS
 from builder.pipeline.lock.inventory import Inventory, take_inventory
 from builder.pipeline.lock.platforms import uv_platform
 from builder.pipeline.lock.pythons import pin_python
@@ -89,7 +90,8 @@ class Pinning:
         except Outage as outage:
             raise Outage(f"The wheels could not be resolved. {outage}") from outage
         for requirement, reason in wheels.constraints.items():
-            self.task.note(f"added {requirement}: {reason}")
+            if requirement not in TOOLS:
+                self.task.note(f"added {requirement}: {reason}")
         self._set(wheels=wheels)
 
     def _inventory(self) -> Inventory:
