@@ -37,6 +37,7 @@ from probes.families import (
 from probes.families.attention import family as attention
 from probes.families.compile import family as compiling
 from probes.families.large import family as large
+from probes.families.packages import family as packages
 from probes.families.precision import family as precision
 from probes.families.sweep import family as sweep
 from probes.families.training import family as training
@@ -73,20 +74,29 @@ def built_in() -> list[Probe]:
 
 
 def known(request: Request) -> list[Probe]:
-    """The built-in probes, and one for each extension that `request` names."""
-    return [*built_in(), *extensions.requested(request.expect.extensions)]
+    """The built-in probes, and those of the extensions and packages that `request` names or that are installed."""
+    return [*built_in(), *extensions.requested(request.expect.extensions), *packages.requested(request.expect.named)]
 
 
 def check(selection: Selection, request: Request) -> None:
     """Refuse a glob that matches nothing, as far as that shows without loading the user's files."""
     has_files = any(isinstance(source, UserFile) for source in request.user.probes)
-    _refuse_unmatched([*known(request), *user.commands_of(request.user)], selection, more_to_come=has_files)
+    if selection.globs:
+        probes = [*known(request), *packages.of_known_packages(), *user.commands_of(request.user)]
+        _refuse_unmatched(probes, selection, more_to_come=has_files)
 
 
 def select(probes: Sequence[Probe], selection: Selection) -> list[Probe]:
     """The probes that `selection` chooses, and those that always run."""
+    probes = [*probes, *_of_absent_packages(probes, selection)]
     _refuse_unmatched(probes, selection, more_to_come=any(map(user.is_placeholder, probes)))
     return [probe for probe in probes if selection.chooses(probe.id, probe.blocking) or always_runs(probe)]
+
+
+def _of_absent_packages(probes: Sequence[Probe], selection: Selection) -> list[Probe]:
+    """A glob may be meant for a package that only other cells have. Its probes then say that it is not installed."""
+    idle = [glob for glob in selection.globs if not any(matches(glob, probe.id) for probe in probes)]
+    return [probe for probe in packages.of_known_packages() if any(matches(glob, probe.id) for glob in idle)]
 
 
 def always_runs(probe: Probe) -> bool:

@@ -49,4 +49,6 @@ def _problem(glob: str, ids: set[str]) -> str:
         return f"{glob!r} matches none of the matrix's `probes`. Correct it or remove it."
     if glob.startswith("extensions"):
         return f"{glob!r} matches none of the matrix's `extensions`. Write extensions/import[<name>], or remove it."
+    if glob.startswith("packages/"):
+        return f"{glob!r} matches no probe of the matrix's packages. Did you mean {nearest(glob, ids)!r}?"
     return f"{glob!r} matches no probe. Did you mean {nearest(glob.strip('*'), ids)!r}?"

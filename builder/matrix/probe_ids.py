@@ -1,11 +1,20 @@
 """The ids of the probes that a cell has, against which globs are checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Protocol
 
 from builder.errors import BadInput
 from builder.matrix.cells import Cell
+from probes.protocol.packages import CHECKS, UNNAMED_PROJECT, PackageProbe, package_probes
 from probes.protocol.selection import matches, nearest
+
+
+class Pins(Protocol):
+    """What a lock knows of a cell's packages."""
+
+    @property
+    def versions(self) -> Mapping[str, str]: ...
 
 
 @cache
@@ -14,6 +23,30 @@ def built_in() -> dict[str, bool]:
     from probes import catalog  # only some commands need it
 
     return {probe.id: probe.blocking for probe in catalog.built_in()}
+
+
+@cache
+def of_known_packages() -> dict[str, bool]:
+    """The same for the probes that a known package has wherever it is installed. They block only if it is named."""
+    return {probe.id: probe.blocking for probe in package_probes(CHECKS, ())}
+
+
+def named_packages(cell: Cell, pins: Pins | None = None) -> list[str]:
+    """The packages that the user asked for. A marker may leave one out, and its probes are then skipped."""
+    names = set(cell.needs.named)
+    names.update(extension.name for extension in cell.extensions if extension.name in CHECKS)
+    if cell.project and cell.project.is_package:
+        names.add(cell.project.name or UNNAMED_PROJECT)
+    return sorted(names)
+
+
+def probes_of_packages(cell: Cell, pins: Pins | None) -> list[PackageProbe]:
+    """The cell's `packages` probes. Only its lock tells which packages are left out, and which are pulled in."""
+    named = set(named_packages(cell, pins))
+    if pins is None:
+        return package_probes(named, ())
+    named -= set(cell.needs.named) - pins.versions.keys()
+    return package_probes(named, pins.versions)
 
 
 def can_match(glob: str, cell: Cell | None) -> bool:
@@ -26,10 +59,11 @@ def can_match(glob: str, cell: Cell | None) -> bool:
 
 def known_ids(cell: Cell | None) -> list[str]:
     """The ids that are known before anything runs."""
-    ids = list(built_in())
+    ids = [*built_in(), *of_known_packages()]
     if cell:
         ids += [f"user/{probe.name}" for probe in cell.probes if probe.name]
         ids += [f"extensions/import[{extension.name}]" for extension in cell.extensions]
+        ids += [probe.id for probe in probes_of_packages(cell, None)]
     return ids
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from builder.facts import versions
 from builder.matrix.cells import Cell
+from builder.matrix.probe_ids import named_packages
 from builder.recipe.lock import Lock
 
 
@@ -15,5 +16,6 @@ def expectations(cell: Cell, lock: Lock) -> dict[str, Any]:
         "python": cell.python,
         "packages": pinned,
         "extensions": [extension.name for extension in cell.extensions],
+        "named": named_packages(cell, lock.wheels),
     }
     return {key: value for key, value in expected.items() if value}

@@ -48,7 +48,8 @@ class InstallationEvidence:
         entries = [entry for entry in known_good.read(project.root).images if entry.cell == name]
         # Only their failures: a second look at a published image is meant to run.
         published_failures = [run for run in known_good.runs_in(entries, {run.id for run in runs}) if run.marks.failed]
-        suite = Suite.of(cell, own_probes.versions(project.file, cell), now().date(), project.matrix.cells)
+        pins = installation.lock.wheels if installation.lock else None
+        suite = Suite.of(cell, own_probes.versions(project.file, cell), now().date(), project.matrix.cells, pins=pins)
         history = History(
             runs + published_failures,
             [build for build in store.records() if build.cell == name],

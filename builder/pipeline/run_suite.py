@@ -14,6 +14,7 @@ from builder.errors import BadInput, Outage
 from builder.matrix import own_probes
 from builder.matrix.cells import Cell
 from builder.matrix.own_probes import OwnVersions
+from builder.matrix.probe_ids import named_packages
 from builder.pipeline import own_jobs, secrets
 from builder.pipeline.expectations import expectations
 from builder.pipeline.installation import Installation
@@ -155,6 +156,8 @@ def _with_network(
 def _request(installation: Installation, gpus: list[Device], done: Collection[tuple[str, str]]) -> dict[str, Any]:
     """What the probes are told: what to expect, and what to leave out."""
     expected: dict[str, Any] = {"extensions": installation.extensions}
+    if installation.cell:
+        expected["named"] = named_packages(installation.cell)
     if installation.cell and installation.lock:
         expected = expectations(installation.cell, installation.lock)
         if not installation.cell.compiler:

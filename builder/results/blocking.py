@@ -5,7 +5,7 @@ from datetime import date
 from functools import cache
 
 from builder.matrix.cells import Cell, Waiver
-from builder.matrix.probe_ids import built_in
+from builder.matrix.probe_ids import built_in, of_known_packages
 from builder.results.models import Probe, Result, now
 from builder.results.suite import Policy
 from builder.results.summaries import Summary
@@ -22,7 +22,8 @@ def today() -> date:
 @cache
 def _named_by(glob: str) -> dict[str, bool]:
     """The built-in probes that match, and whether each blocks by default. Any other probe is taken to."""
-    return {name: blocking for name, blocking in built_in().items() if matches(glob, name)} or {glob: True}
+    known = built_in() | of_known_packages()
+    return {name: blocking for name, blocking in known.items() if matches(glob, name)} or {glob: True}
 
 
 def policy_of(cell: Cell | None) -> Policy:

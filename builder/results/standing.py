@@ -260,12 +260,13 @@ class Standing:
 
     @cached_property
     def probes(self) -> dict[str, Declared]:
-        """By id: the built-in probes, an import of each extension, and the user's."""
+        """By id: the built-in probes, those of the extensions and packages, and the user's."""
         probes = dict(self._suite.built_in)
         if self._has_todays_extensions():
             for extension in self._suite.extensions:
                 probe_id = f"extensions/import[{extension}]"
                 probes[probe_id] = Declared(probe_id, ("cpu",))
+        probes |= {probe.id: probe for probe in self._suite.packages}
         for source, version in self._suite.own.by_source.items():
             probes |= {probe.id: probe for probe in self._declared_by(source, version)}
         return probes
@@ -334,7 +335,7 @@ class Standing:
         """Whether it is an outcome of the probe as it is today (rule 8)."""
         if is_own(mark.id):
             source = run.source_of(mark.id)
-            return source is not None and run.version_of(mark.id) == self._suite.own.by_source.get(source)
+            return source is not None and self._suite.own.is_current(source, run.version_of(mark.id), run.edition)
         return mark.edition >= self._suite.editions.get(mark.id, 1)
 
     def current_pass(self, slot: Slot) -> Outcome | None:
@@ -405,10 +406,10 @@ class Standing:
 
         # A lasting failure needs the pass of a changed probe, and stands again if the change is undone (rule 5).
         is_unchanged = self.is_unchanged(failure)
-        if is_unchanged and not failure.run.unset:
+        if is_unchanged and not is_own(failure.mark.id):
             return False
         for later in later_passes:
-            if _gained_a_variable(failure, later.run.unset):
+            if _gained_something(failure, later.run.unset, later.run.mounts):
                 return True
             if not is_unchanged and _has_changed(failure, later):
                 return True
@@ -583,7 +584,8 @@ class Standing:
         return bool(standing) or not any(map(_is_pass, current))
 
     def _outlasts_a_retry(self, failure: Outcome) -> bool:
-        is_unchanged = self.is_unchanged(failure) and not _gained_a_variable(failure, self._suite.unset)
+        has_gained = _gained_something(failure, self._suite.unset, self._suite.mounts)
+        is_unchanged = self.is_unchanged(failure) and not has_gained
         return failure.mark.status in LASTING and is_unchanged
 
     def _was_tried(self, slot: Slot) -> bool:
@@ -633,9 +635,12 @@ def _has_changed(failure: Outcome, later: Outcome) -> bool:
     return later.mark.edition > failure.mark.edition
 
 
-def _gained_a_variable(failure: Outcome, unset: Collection[str]) -> bool:
-    """Whether an own probe failed without a variable, such as a token, that is set now. That makes it another probe."""
-    return is_own(failure.mark.id) and not set(failure.run.unset) <= set(unset)
+def _gained_something(failure: Outcome, unset: Collection[str], mounts: Collection[str]) -> bool:
+    """Whether an own probe failed without a variable or a mount that it has now. That makes it another probe."""
+    if not is_own(failure.mark.id):
+        return False
+    has_new_variable = not set(failure.run.unset) <= set(unset)
+    return has_new_variable or not set(mounts) <= set(failure.run.mounts)
 
 
 def _is_answered(failure: Outcome, passes: Iterable[Outcome]) -> bool:

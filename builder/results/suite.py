@@ -7,11 +7,13 @@ from functools import cache
 
 from builder.matrix.cells import Cell, Waiver
 from builder.matrix.own_probes import OwnVersions
+from builder.matrix.probe_ids import Pins, probes_of_packages
 from builder.results.summaries import Declared
 from probes.protocol.editions import edition_of
 from probes.protocol.selection import matches
 
 IMPORT_PROBE = "identity/import"
+NEED_A_COMPILER = ("compile/kernel", "compile/training")
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,14 @@ class Policy:
 
     require: tuple[str, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+    advisory: tuple[str, ...] = ()  # probes that block other cells, but not this one
 
     @classmethod
     def of(cls, cell: Cell | None, day: date) -> "Policy":
         if cell is None:
             return cls()
-        return cls(cell.require, tuple(waiver for waiver in cell.waivers if waiver.holds_on(day)))
+        waivers = tuple(waiver for waiver in cell.waivers if waiver.holds_on(day))
+        return cls(cell.require, waivers, () if cell.compiler else NEED_A_COMPILER)
 
     def waiver(self, probe_id: str, result: str | None = None) -> Waiver | None:
         """The waiver of that probe in that run. Without a `result`, only a waiver of every run will do."""
@@ -40,7 +44,9 @@ class Policy:
 
     def wants(self, probe_id: str, by_default: bool) -> bool:
         """Whether it would block without a waiver."""
-        return by_default or any(matches(glob, probe_id) for glob in self.require)
+        if by_default and probe_id not in self.advisory:
+            return True
+        return any(matches(glob, probe_id) for glob in self.require)
 
     def blocks(self, probe_id: str, by_default: bool, result: str | None = None) -> bool:
         return self.wants(probe_id, by_default) and self.waiver(probe_id, result) is None
@@ -57,14 +63,20 @@ class Suite:
     policy: Policy = Policy()
     must_match: tuple[str, ...] = ()  # globs of `require` that are meant for this very cell's files
     unset: tuple[str, ...] = ()  # the variables of `pass-env` that a run here would lack
+    mounts: tuple[str, ...] = ()  # hashes of the site's mounts that a run here would have
+    packages: tuple[Declared, ...] = ()  # the probes of the packages that it names or pulls in
 
     @classmethod
-    def of(cls, cell: Cell | None, own: OwnVersions, day: date, cells: Sequence[Cell] = ()) -> "Suite":
-        """The cell's suite on that day. `cells` are those of the whole matrix."""
+    def of(
+        cls, cell: Cell | None, own: OwnVersions, day: date, cells: Sequence[Cell] = (), *, pins: Pins | None = None
+    ) -> "Suite":
+        """The cell's suite on that day. `cells` are those of the whole matrix, and `pins` those of its lock."""
         extensions = tuple(extension.name for extension in cell.extensions) if cell else ()
-        return cls(
-            built_in_probes(), built_in_editions(), extensions, own, Policy.of(cell, day), _must_match(cell, cells)
-        )
+        probes = probes_of_packages(cell, pins) if cell else []
+        packages = tuple(Declared(probe.id, probe.devices, probe.blocking) for probe in probes)
+        editions = built_in_editions() | {probe.id: edition_of(probe.id) for probe in packages}
+        policy = Policy.of(cell, day)
+        return cls(built_in_probes(), editions, extensions, own, policy, _must_match(cell, cells), packages=packages)
 
 
 def _must_match(cell: Cell | None, cells: Sequence[Cell]) -> tuple[str, ...]:
@@ -94,9 +106,10 @@ def is_own(probe_id: str) -> bool:
 
 def is_about_environment(probe_id: str) -> bool:
     """Whether it judges what is installed and not the device, so that a GPU depends on it too."""
-    return probe_id.startswith(("identity/", "extensions/", "binaries/")) or probe_id == "fast_jl/import"
+    starts = ("identity/", "extensions/", "binaries/", "packages/import", "packages/answer", "packages/files")
+    return probe_id.startswith(starts) or probe_id == "fast_jl/import"
 
 
 def is_fatal(probe_id: str) -> bool:
     """Whether its failure on the CPU means that the image works on no GPU either."""
-    return probe_id == IMPORT_PROBE or probe_id.startswith(("extensions/", "binaries/"))
+    return probe_id == IMPORT_PROBE or probe_id.startswith(("extensions/", "binaries/", "packages/import"))

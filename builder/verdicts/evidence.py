@@ -85,7 +85,7 @@ def gather(project: Project, cells: Sequence[Cell], store: Store) -> dict[str, E
         history = History(
             stored + list(known_good.runs_in(published, {run.id for run in stored})),
             records[cell.name],
-            Suite.of(cell, own_versions[probes], moment.date(), project.matrix.cells),
+            Suite.of(cell, own_versions[probes], moment.date(), project.matrix.cells, pins=lock.wheels),
             now=moment,
             inputs=inputs_of(project, cell, lock),
             published={entry.image for entry in published},

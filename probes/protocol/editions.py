@@ -37,6 +37,7 @@ SINCE = {
     "large": 3,
     "linalg": 1,
     "matmul": 1,
+    "packages": 3,
     "precision": 3,
     "projection": 1,
     "sweep": 3,

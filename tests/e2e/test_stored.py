@@ -70,9 +70,12 @@ def first(project):
 
 
 def waiting_for(skipped=()):
-    """The blocking probes of the CPU that were skipped, or are new or changed since, and then the user's."""
+    """The CPU's blocking probes that were skipped, or are new or changed since, then the package's and the user's."""
     blocking = [probe.id for probe in built_in_probes().values() if probe.blocking and "cpu" in probe.devices]
-    return [name for name in blocking if name in skipped or edition_of(name) > 1] + ["user/imports"]
+    return [name for name in blocking if name in skipped or edition_of(name) > 1] + [
+        "packages/import[tomli]",
+        "user/imports",
+    ]
 
 
 def waive(project, names):

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 
-from probes.families.extensions import top_modules
+from probes.families._distributions import top_modules
 from tests.probes.harness import Finished, Sandbox, linux_only
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

@@ -94,7 +94,7 @@ def test_moving_and_commenting_change_no_digest_and_a_tolerance_does():
 
 
 def test_every_probe_has_an_edition_and_every_entry_a_probe():
-    ids = [probe.id for probe in catalog.built_in()] + ["extensions/import[a]"]
+    ids = [probe.id for probe in catalog.built_in()] + ["extensions/import[a]", "packages/import[a]"]
     assert all(any(matches(glob, name) for glob in editions.SINCE) for name in ids)
     assert all(any(matches(glob, name) for name in ids) for glob in editions.SINCE)
     assert max(editions.SINCE.values()) <= editions.EDITION
