@@ -35,6 +35,8 @@ jobs:
       images: ${{ steps.plan.outputs.images }}
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0  # a project's version may come from its newest tag
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
@@ -78,6 +80,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          fetch-depth: 0  # a project's version may come from its newest tag
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
@@ -142,6 +145,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          fetch-depth: 0  # a project's version may come from its newest tag
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
@@ -194,6 +198,8 @@ jobs:
       REQUIRE: ${{ vars.TORCHMATRIX_REQUIRE || 'cpu' }}
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0  # a project's version may come from its newest tag
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"

@@ -79,7 +79,7 @@ def _installed(folder: ProbeFolder, cell: Cell) -> list[dict[str, str | None]]:
         if extension.sources:
             installed.append({"name": extension.name, "folder": "."})
     if cell.project and cell.project.is_package and folder.name_of(cell.project.folder):
-        installed.append({"name": cell.project.name, "folder": folder.name_of(cell.project.folder)})
+        installed.append({"name": None, "folder": folder.name_of(cell.project.folder)})
     return installed
 
 

@@ -28,7 +28,9 @@ class ProbeFolder:
     def of(cls, matrix: Path, cell: Cell) -> "ProbeFolder":
         root = root_of(matrix, cell.project.folder if cell.project else None, cell.probes)
         if cell.project or any(probe.pytest is not None for probe in cell.probes):
-            return cls(matrix, root, project_files.listing(root, root))
+            from builder.matrix.project_listing import project_listing
+
+            return cls(matrix, root, project_listing(matrix, root))
         fixtures = _fixtures(matrix)
         return cls(matrix, root, project_files.listing(root, root) | fixtures, frozenset(fixtures))
 
@@ -71,8 +73,10 @@ def _fixtures(matrix: Path) -> Files:
         shared.append("images")
     if not shared:
         return {}
+    from builder.matrix.project_listing import project_listing
+
     try:
-        listing = project_files.listing(root, root)
+        listing = project_listing(matrix, root)
     except BadInput as error:
         say_once(f"Your probes do not get your files in {shared[-1]}/: {error} Give them data with `mounts`.")
         return {}

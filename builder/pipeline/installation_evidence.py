@@ -50,10 +50,11 @@ class InstallationEvidence:
         published_failures = [run for run in known_good.runs_in(entries, {run.id for run in runs}) if run.marks.failed]
         pins = installation.lock.wheels if installation.lock else None
         suite = Suite.of(cell, own_probes.versions(project.file, cell), now().date(), project.matrix.cells, pins=pins)
+        mounts = tuple(entry.key for entry in project.site.mounts)
         history = History(
             runs + published_failures,
             [build for build in store.records() if build.cell == name],
-            replace(suite, extensions=installation.extension_names, unset=installation.unset_variables),
+            replace(suite, extensions=installation.extension_names, unset=installation.unset_variables, mounts=mounts),
             now=now(),
             inputs=(record.origin or record.inputs) if record else None,
             published={entry.image for entry in entries},

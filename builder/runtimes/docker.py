@@ -131,7 +131,7 @@ class Docker(Engine):
         with temporary.folder() as scratch:
             metadata = scratch / "metadata.json"
             command = ["docker", "buildx", "build", f"--builder={self._builder}", "--progress=plain"]
-            command += build_options(self.project, cell, lock, scratch, task)
+            command += build_options(self.project, cell, lock, scratch, task, hashes_mounts=True)
             # An attestation would wrap the image in an index that differs with every build.
             env = os.environ | {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
             done = persist([*command, f"--metadata-file={metadata}", context], task, env=env)

@@ -64,6 +64,7 @@ class Installed:
     """A distribution that was built from a subfolder of the user's files."""
 
     name: str | None = None
+    """None stands for the cell's project, which is marked."""
     folder: str = "."
 
 

@@ -152,7 +152,7 @@ class _Supervisor:
         if self.torch_failed:
             return _WITHOUT_TORCH
         in_child = functools.partial(self._in_child, timeout=user.LOAD_SECONDS, warm=True)
-        return running.load_file(self.request, file, in_child)
+        return running.load_file(self.request.user, file, in_child)
 
     def _in_child(self, work: Callable[[Attempt], Finding], *, timeout: float, warm: bool) -> tuple[Finding, float]:
         (ran,) = self.server.run_jobs([Job(work, self.timeout or timeout, warm=warm)])
@@ -164,7 +164,7 @@ class _Supervisor:
             return
         for probe, device, _ in entries:
             in_child = functools.partial(self._in_child, timeout=probe.timeout, warm=probe.start == "warm")
-            yield running.run_probe(self.request, probe, self._run_on(device), in_child)
+            yield running.run_probe(self.request.user, probe, self._run_on(device), in_child)
 
     def _findings(self, plan: Sequence[tuple[Probe, str]]) -> Iterator[tuple[Finding, float]]:
         for together, entries in itertools.groupby(_entries(plan), _shares_the_machine):

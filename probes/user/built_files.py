@@ -9,45 +9,36 @@ from __future__ import annotations
 import re
 import shutil
 from pathlib import Path
-from typing import Collection
 
+_PROJECT_MARK = "torchmatrix-project"  # a file that the build adds to its dist-info
 _SOURCE_FOLDERS = (".", "src", "python", "lib")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")
 
 
-def lay_over(project: Path, name: str | None, *, locked: Collection[str]) -> None:
+def lay_over(project: Path, name: str | None) -> None:
     """Copy the files of the distribution `name` over the packages that `project` has of it.
 
-    Without a name, it is whichever distribution is not `locked`, and has the same code.
+    Without a name, it is the one that was installed as the cell's project.
     """
-    for files in _distributions(name, locked):
-        for subfolder in _SOURCE_FOLDERS:
-            folder = project / subfolder
-            if name or _shares_code(folder, files):
-                _copy_into(folder, files)
+    files = _installed_files(name)
+    for subfolder in _SOURCE_FOLDERS:
+        _copy_into(project / subfolder, files)
 
 
-def _distributions(name: str | None, locked: Collection[str]) -> list[dict[Path, Path]]:
-    """The files of each distribution that may be the project, by their paths from site-packages."""
+def _installed_files(name: str | None) -> dict[Path, Path]:
+    """By their paths from site-packages."""
     from importlib import metadata  # slow to import, and the host imports this package
 
-    candidates = []
     for distribution in metadata.distributions():
-        its_name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
-        if its_name == name or (name is None and its_name not in locked):
-            paths = [path for path in distribution.files or () if not {"..", "__pycache__"} & set(path.parts)]
-            relative = [path for path in paths if not path.is_absolute()]
-            candidates.append({Path(path): Path(str(path.locate())) for path in relative})
-    return candidates
-
-
-def _shares_code(folder: Path, files: dict[Path, Path]) -> bool:
-    for path, installed in files.items():
-        if path.suffix == ".py" and (folder / path).is_file() and installed.is_file():
-            code = installed.read_bytes()
-            if code.strip() and code == (folder / path).read_bytes():
-                return True
-    return False
+        if name is None:
+            is_wanted = distribution.read_text(_PROJECT_MARK) is not None
+        else:
+            is_wanted = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower() == name
+        if is_wanted:
+            relative = [path for path in distribution.files or () if not path.is_absolute()]
+            paths = [path for path in relative if not {"..", "__pycache__"} & set(path.parts)]
+            return {Path(path): Path(str(path.locate())) for path in paths}
+    return {}
 
 
 def _copy_into(folder: Path, files: dict[Path, Path]) -> None:

@@ -12,8 +12,7 @@ from typing import Any, Callable, Tuple
 from probes.api import Probe, Run
 from probes.machine.concurrency import out_of_memory_kills
 from probes.protocol.outcomes import Finding, outage
-from probes.protocol.own_request import UserCommand, UserFile
-from probes.protocol.request import Request
+from probes.protocol.own_request import User, UserCommand, UserFile
 from probes.user import figures, network, pytest_probe
 from probes.user.entering import enter
 from probes.user.files import list_file
@@ -27,11 +26,11 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ENVIRONMENT = re.compile(r"""(?<![^\s"'(])[^\s"'(]*/(?=(site|dist)-packages/)""")
 
 
-def run_probe(request: Request, probe: Probe, run: Run, in_child: InChild) -> tuple[Finding, float]:
+def run_probe(user: User, probe: Probe, run: Run, in_child: InChild) -> tuple[Finding, float]:
     source = probe.arguments["source"]
     kills_before = out_of_memory_kills()
     try:
-        with workspace(request, source) as place:
+        with workspace(user, source) as place:
             finding, seconds = in_child(functools.partial(_execute, place, probe, run))
             if isinstance(source, UserCommand) and source.is_pytest:
                 memory_ran_out = out_of_memory_kills() > kills_before
@@ -42,10 +41,10 @@ def run_probe(request: Request, probe: Probe, run: Run, in_child: InChild) -> tu
         return _no_workspace(error), 0.0
 
 
-def load_file(request: Request, file: UserFile, in_child: InChild) -> Finding:
+def load_file(user: User, file: UserFile, in_child: InChild) -> Finding:
     """What `list_file` finds. Loading runs the user's code, so it gets a workspace too."""
     try:
-        with workspace(request, file) as place:
+        with workspace(user, file) as place:
             finding, _ = in_child(functools.partial(_list, place, file))
             return _without_places(finding, place)
     except OSError as error:

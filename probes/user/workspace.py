@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Iterator
 
 from probes.protocol.own_request import User, UserCommand, UserFile
-from probes.protocol.request import Request
 from probes.user.built_files import lay_over
 
 
@@ -47,12 +46,12 @@ class Workspace:
 
 
 @contextlib.contextmanager
-def workspace(request: Request, source: UserCommand | UserFile) -> Iterator[Workspace]:
-    place = Workspace(Path(tempfile.mkdtemp(prefix="own-")).resolve(), request.user, source)
+def workspace(user: User, source: UserCommand | UserFile) -> Iterator[Workspace]:
+    place = Workspace(Path(tempfile.mkdtemp(prefix="own-")).resolve(), user, source)
     try:
-        _copy_writable(request.user.folder_of(source), place.copy)
-        for installed in request.user.installed:
-            lay_over(place.copy / installed.folder, installed.name, locked=request.expect.packages)
+        _copy_writable(user.folder_of(source), place.copy)
+        for installed in user.installed:
+            lay_over(place.copy / installed.folder, installed.name)
         place.start.mkdir(parents=True, exist_ok=True)
         _link_mounts(place)
         yield place

@@ -71,12 +71,13 @@ def test_the_copy_gets_what_was_built_from_it(
 ) -> None:
     built = {"ops/__init__.py": "import ops._C", "ops/_C.so": "ELF", "ops/_version.py": "1.0", "ops.libs/a.so": "ELF"}
     install(tmp_path / "site", "My_Ops", {**built, "ops/test_a.py": "old"})
+    write(tmp_path / "site", {"My_Ops-1.dist-info/torchmatrix-project": "1"})
     install(tmp_path / "site", "datasets", {"datasets/__init__.py": "theirs", "datasets/load.py": "theirs"})
     monkeypatch.setattr(sys, "path", [str(tmp_path / "site"), *(path for path in sys.path if "-packages" not in path)])
     own = {"ops/test_a.py": "new", "datasets/__init__.py": "mine", "tests/ops/__init__.py": ""}
     copy = tmp_path / "copy"
     write(copy / layout, {**own, "ops/__init__.py": "import ops._C", "ops/_version.py": "a template"})
-    lay_over(copy, name, locked=["torch"])
+    lay_over(copy, name)
     files = {str(path.relative_to(copy / layout)): path.read_text() for path in copy.rglob("*") if path.is_file()}
     assert files == {**built, **own}
 
