@@ -15,7 +15,7 @@ from builder.verdicts.inspection import Inspection
 from builder.verdicts.known_faults import KnownFaults
 from builder.verdicts.prediction import predict
 from builder.verdicts.software import Stack
-from builder.verdicts.verdict import Verdict
+from builder.verdicts.verdict import NO_COMPILER, Verdict
 
 
 class Judge:
@@ -32,12 +32,15 @@ class Judge:
         self.stack = self._inspection.corrected(stack)
         self._faults = KnownFaults(cell, self.stack, evidence.rulings, own_faults)
         self._words = wording.FailureWords(evidence.load)
+        self._notes = list(evidence.warnings)
+        if cell and not cell.compiler:
+            self._notes.append(NO_COMPILER)
 
     def verdict(self, target: Target) -> Verdict:
-        """The verdict on the target, with any warning about the cell's results as its last reasons."""
+        """The verdict on the target, with what holds for the whole cell as its last reasons."""
         verdict = self._weigh(target)
-        if self._evidence.warnings:
-            return replace(verdict, reasons=verdict.reasons + self._evidence.warnings)
+        if self._notes:
+            return replace(verdict, reasons=verdict.reasons + self._notes)
         return verdict
 
     def _weigh(self, target: Target) -> Verdict:

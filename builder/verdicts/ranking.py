@@ -13,7 +13,7 @@ from builder.results.known_good import KnownGood
 from builder.results.models import Record
 from builder.verdicts.evidence import Evidence
 from builder.verdicts.judge import Judge, published_judge
-from builder.verdicts.verdict import Verdict
+from builder.verdicts.verdict import NO_COMPILER, Verdict
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,14 @@ class Choice:
 
     @property
     def rank(self) -> tuple[Any, ...]:
-        """By verdict and evidence; then what can be pulled, the day of the build, and the release."""
+        """By verdict and evidence; then what can be pulled, what can compile, the day of the build, and the release."""
         release = (*versions.numbers(self.torch or ""), 0, 0, 0)[:3]
         newest = [-number for number in release]
         return (
             *self.verdict.rank,
             self.platform,
             self.digest is None,
+            NO_COMPILER in self.verdict.reasons,
             -self.built.toordinal() if self.built else 0,
             newest,
             self.cell,

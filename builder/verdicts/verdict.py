@@ -9,6 +9,11 @@ from builder.results.reasons import Reason
 BEST_FIRST = ("good", "likely", "unknown", "risky", "bad")
 STRONGEST_FIRST = ("measured", "inspected", "predicted")
 
+NO_COMPILER = Reason(
+    "no-compiler",
+    "The cell has `compiler: false`, so torch.compile is not tested. It fails unless a compiler is there already.",
+)
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -9,7 +9,7 @@ import functools
 
 from probes.api import Run, probe
 from probes.families._capacity import gpu_memory
-from probes.families.compile import chains, kernel, operations, training
+from probes.families.compile import chains, eager, kernel, operations, training
 from probes.families.compile.batches import try_programs
 
 compiling = functools.partial(probe, blocking=False, timeout=600, shared_process="compile")
@@ -22,12 +22,17 @@ ADVICE = (
 SPLIT_SIZES = {"cuda": "m=8200 n=768", "cpu": "m=41 n=24"}
 
 
-@compiling(kernel.KERNEL)
+@probe("compile/eager", devices=("cuda",))
+def eager_triton(run: Run) -> None:
+    eager.check(run)
+
+
+@compiling(kernel.KERNEL, blocking=True)
 def compiled_kernel(run: Run) -> None:
     kernel.check(run)
 
 
-@compiling("compile/training")
+@compiling("compile/training", blocking=True)
 def compiled_training(run: Run) -> None:
     kernel.need_compiler(run)
     training.check(run)

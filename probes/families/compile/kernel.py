@@ -6,7 +6,7 @@ from probes.api import Run
 from probes.families._numerics import epsilon
 from probes.families.compile import compiler, needs, start
 from probes.lazy import torch
-from probes.protocol.outcomes import Ended, Finding
+from probes.protocol.outcomes import Ended
 
 KERNEL = "compile/kernel"
 
@@ -20,11 +20,11 @@ _SHAPE = (5, 77)  # longer than a vector register, so that both the kernel's bod
 def check(run: Run) -> None:
     """End the probe unless compiling works."""
     needs.skip_if_unsupported(run)
+    if run.expected.compiler is False:
+        run.unmet("the cell has `compiler: false`")  # a skip would count as a pass, were that key removed
     lacks = needs.lacks(run.device)
     if lacks:
-        causes = "; ".join(lack.cause for lack in lacks)
-        cures = "; ".join(lack.cure for lack in lacks)
-        raise Ended(Finding("error", f"torch.compile cannot work here: {causes}\nWhat to do: {cures}"))
+        needs.end_for(run, lacks, "torch.compile cannot work here")
     needs.need_scratch(run)
     try:
         start.set_up(run.device)

@@ -11,10 +11,11 @@ import sys
 import sysconfig
 import tempfile
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Iterator, NamedTuple, NoReturn, Sequence
 
 from probes.api import Run
 from probes.lazy import torch
+from probes.protocol.outcomes import Ended, Finding
 from probes.protocol.versions import numbers
 
 REFUSAL = re.compile(r"Python.*not (yet )?supported|not supported on Python")
@@ -55,7 +56,16 @@ def need_scratch(run: Run) -> None:
 
 def lacks(device: str) -> list[Lack]:
     """All that is missing, so that one installation can cure it."""
-    return [*_switched_off(), *(_for_triton() if device == "cuda" else _for_the_cpu())]
+    return [*_switched_off(), *(for_triton() if device == "cuda" else _for_the_cpu())]
+
+
+def end_for(run: Run, lacks: Sequence[Lack], effect: str, *, also: str = "") -> NoReturn:
+    """What a cell's image lacks is its fault. Anywhere else it is the machine's, and says nothing about torch."""
+    problem = f"{effect}: {'; '.join(lack.cause for lack in lacks)}"
+    cure = "; ".join(filter(None, [*(lack.cure for lack in lacks), also]))
+    if run.expected.compiler is None:
+        run.unmet(f"{problem}. To run it, {cure}")
+    raise Ended(Finding("error", f"{problem}\nWhat to do: {cure}"))
 
 
 def _switched_off() -> Iterator[Lack]:
@@ -82,7 +92,7 @@ def _for_the_cpu() -> Iterator[Lack]:
         yield Lack("openssl, with which inductor hashes its headers, is not on PATH", "install openssl")
 
 
-def _for_triton() -> Iterator[Lack]:
+def for_triton() -> Iterator[Lack]:
     """Triton brings its own ptxas, but builds the module that launches its kernels with the system's compiler."""
     compiler = os.environ.get("CC", "gcc" if shutil.which("gcc") else "clang")
     if shutil.which(compiler):
@@ -136,7 +146,7 @@ def _setuptools(*importers: Path) -> Iterator[Lack]:
     imported = re.findall(r"^(?:import|from) (setuptools|pkg_resources)\b", source, re.MULTILINE)
     cure = "install 'setuptools<70'" if "pkg_resources" in imported else "install setuptools"
     if imported and not _folder_of("setuptools"):
-        yield Lack("setuptools is not installed", cure)
+        yield Lack("setuptools is not installed", f"{cure} (in a cell, list it under `packages`)")
     elif "pkg_resources" in imported and not _has_old_pkg_resources():
         yield Lack("setuptools is too new for this torch, which imports packaging from pkg_resources", cure)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -14,7 +15,11 @@ from typing import Any
 import pytest
 
 from probes import catalog
-from probes.families.compile import compiler, needs
+from probes.api import Run
+from probes.families.compile import compiler, eager, needs
+from probes.lazy import load_torch
+from probes.protocol.outcomes import Ended
+from probes.protocol.request import Expected
 from probes.protocol.versions import numbers
 from tests.probes.harness import ROOT, Finished, Sandbox
 from tests.probes.sabotages.compiler import SABOTAGES, TRIALS, WITH_INDUCTOR
@@ -65,13 +70,28 @@ def test_no_probe_escapes_sabotage() -> None:
     assert {sabotage.glob for sabotage in SABOTAGES if sabotage.status == "wrong"} == set(IDS)
 
 
-@has_compile
-def test_without_a_compiler_one_probe_fails_with_the_cure(sandbox: Sandbox) -> None:
+def without_a_compiler(sandbox: Sandbox, **expected: bool) -> tuple[int, list[dict[str, Any]]]:
     sandbox.env["PATH"] = str(sandbox.cwd)
     sandbox.env.pop("CXX", None)
-    finished = sandbox.run("--only", "compile")
-    first, *others = [entry for entry in finished.result["probes"] if entry["id"] in IDS]
-    assert (first["id"], first["status"]) == ("compile/kernel", "error")
+    (sandbox.cwd / "request.json").write_text(json.dumps({"expect": expected}))
+    finished = sandbox.run("--only", "compile", "--request", "request.json")
+    return finished.code, [entry for entry in finished.result["probes"] if entry["id"] in IDS]
+
+
+@has_compile
+@pytest.mark.parametrize(
+    ("expected", "says"), [({}, "g++ is not on PATH"), ({"compiler": False}, "the cell has `compiler: false`")]
+)
+def test_a_machine_or_a_cell_may_do_without_a_compiler(sandbox: Sandbox, expected: dict[str, bool], says: str) -> None:
+    code, entries = without_a_compiler(sandbox, **expected)
+    assert (code, {(entry["status"], entry["unmet"]) for entry in entries}) == (0, {("skipped", True)})
+    assert says in entries[0]["message"]
+
+
+@has_compile
+def test_in_an_image_without_a_compiler_one_probe_fails_with_the_cure(sandbox: Sandbox) -> None:
+    code, (first, *others) = without_a_compiler(sandbox, compiler=True)
+    assert (code, first["id"], first["status"]) == (1, "compile/kernel", "error")
     assert "there is no C++ compiler" in first["message"]
     assert "\nWhat to do: install " in first["message"]
     assert {(entry["status"], entry["message"]) for entry in others} == {
@@ -199,6 +219,23 @@ def test_a_variable_that_is_at_fault_is_named(
     (lack,) = needs.lacks(device)
     assert name in lack.cause
     assert f"unset {name}" in lack.cure
+
+
+@pytest.mark.parametrize(("has_compiler", "status"), [(True, "error"), (False, "error"), (None, "skipped")])
+def test_an_eager_call_that_dies_in_triton_names_what_triton_lacks(
+    installation: Installation, monkeypatch: pytest.MonkeyPatch, has_compiler: bool | None, status: str
+) -> None:
+    installation.remove("gcc")
+    run = Run("cpu", Expected(compiler=has_compiler))
+    monkeypatch.setattr(load_torch(), "bmm", eval(compile("lambda *_: 1 / 0", "triton/runtime/build.py", "eval")))
+    with pytest.raises(Ended) as ended:
+        eager.check(run)
+    assert ended.value.finding.status == status
+    assert re.search("Triton has no C compiler.*TORCH_DISABLE_NATIVE_JIT=1", ended.value.finding.message, re.DOTALL)
+
+    monkeypatch.setattr(load_torch(), "bmm", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        eager.check(run)
 
 
 def test_a_compilers_error_is_cut_to_its_diagnostic() -> None:

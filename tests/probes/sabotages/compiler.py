@@ -154,6 +154,8 @@ QUICK = [
         "skipped",
         "even without the compiler",
     ),
+    Sabotage("nothing", "compile/eager", lambda: None, "pass"),
+    Sabotage("1% too large", "compile/eager", wrap("bmm", larger), says="columns times rows"),
     Sabotage("no kernel is generated", KERNEL, without_toolchain(), says="torch's own sin"),
     Sabotage("a Python that is too new", KERNEL, refuse_this_python, "skipped", "on Python 3.12+"),
     Sabotage("a GPU that is too old", KERNEL, old_gpu, "skipped", "capability 7.0", device="cuda"),
