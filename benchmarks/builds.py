@@ -1,6 +1,7 @@
 """Builds four cu121 cells from cold with torchmatrix, with pip and with uv, and prints the ratios.
 
 Needs root, 45 GB of disk and an hour. It starts an engine of its own, since it empties it between recipes.
+`--against uv --rounds 1 --ratios-only` takes a quarter of that time.
 """
 
 import argparse
@@ -26,7 +27,12 @@ ROOT = Path(__file__).resolve().parents[1]
 CELLS = {f"t{version}": version for version in ("2.1.0", "2.2.2", "2.3.1", "2.4.1")}
 BLOCKS: list[dict[str, object]] = [{"name": name, "torch": version} for name, version in CELLS.items()]
 FIRST = next(iter(CELLS))
+# The peers get the very same compiler, in a first layer that their cells share.
 STEP = """FROM {base}
+RUN --mount=from=scripts,target=/run/scripts --mount=type=secret,id=ca \\
+    . /run/scripts/site.sh && echo 'Acquire::https::CaInfo "/dev/shm/ca";' > /dev/shm/apt.conf && \\
+    cat /run/secrets/ca > /dev/shm/ca && export APT_CONFIG=/dev/shm/apt.conf && \\
+    . /run/scripts/system.sh && install_compiler python3
 RUN --mount=from=tools,target=/run/tools --mount=target=/run/lock --mount=type=secret,id=ca {cache} \\
     python3 -m venv --without-pip /opt/venv && SSL_CERT_FILE=/run/secrets/ca PIP_CERT=/run/secrets/ca \\
     {installer} --require-hashes --no-deps -r /run/lock/requirements.txt
@@ -115,6 +121,7 @@ class Bench:
             (context / "Dockerfile").write_text(STEP.format(base=self.base, **RECIPES[recipe]))
             (context / "requirements.txt").write_text(self.requirements(cell))
             options = ["--network=host", f"--build-context=tools={self.folder}/tools", f"--tag={recipe}:{cell}"]
+            options.append(f"--build-context=scripts={ROOT}/builder/recipe/templates")
             run("docker", "buildx", "build", *options, f"--secret=id=ca,src={self.certificates}", context)
             return time.perf_counter() - start
 
@@ -180,7 +187,7 @@ def side_figures(bench: Bench) -> Iterator[str]:
     yield f"floor: {bench.floor():.0f} s"
 
 
-def measure(bench: Bench, recipes: list[str], rounds: int) -> Iterator[str]:
+def measure(bench: Bench, recipes: list[str], rounds: int, *, ratios_only: bool) -> Iterator[str]:
     """A machine's speed drifts, so each ratio is taken within a round."""
     ratios: dict[str, list[tuple[float, float, float]]] = {recipe: [] for recipe in recipes}
     bench.ours()  # Untimed: whoever fetches a wheel first pays for filling the mirror's cache.
@@ -190,7 +197,7 @@ def measure(bench: Bench, recipes: list[str], rounds: int) -> Iterator[str]:
         yield f"round {number}, torchmatrix: one cell {one:.0f} s, four {four:.0f} s, {disk:.1f} GB"
         # pip alone takes as long as the rest of a round, so it runs in the last only.
         is_last = number == rounds
-        if is_last:
+        if is_last and not ratios_only:
             yield from side_figures(bench)
         for recipe in (name for name in recipes if is_last or name != "pip"):
             (first, in_turn, used), (_, at_once, _) = (bench.baseline(recipe, jobs) for jobs in (1, len(CELLS)))
@@ -207,9 +214,11 @@ def main() -> None:
     parser.add_argument("--base", default="standin/python:3.11", help="a local image with Python 3.11 as python3")
     parser.add_argument("--against", nargs="*", choices=list(RECIPES), default=["uv", "pip"])
     parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3, help="the ratios are medians over them")
+    parser.add_argument("--ratios-only", action="store_true", help="leave out the figures that no peer has")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="bench-") as name, own_engine(Path(name), arguments.base):
-        for line in measure(Bench(Path(name), arguments.base), arguments.against, arguments.rounds):
+        bench = Bench(Path(name), arguments.base)
+        for line in measure(bench, arguments.against, arguments.rounds, ratios_only=arguments.ratios_only):
             print(line, flush=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from builder.errors import BadInput, CellFailed, Outage
 from builder.matrix.cells import Cell
-from builder.pipeline import disk_budget
+from builder.pipeline import disk_budget, system_packages
 from builder.pipeline.convert import converted, staging_advice
 from builder.pipeline.lock.update import check_locked, lock_cell
 from builder.pipeline.nvcc_check import check_toolkit
@@ -140,11 +140,14 @@ def build_cell(
         task.note("already built")
         return record
     budget.claim(lock)
-    if engine and cell.extensions:
+    if engine:
         check_toolkit(project, engine, cell, lock, task)
     task.begin("building the image" if engine else "installing the wheels")
     built = runtime.build(cell, lock, project.context(cell), task)
     created.enter(project, runtime.name, built.handle, cell.name, list(disk_budget.sizes(lock)))
+    added = system_packages.SystemPackages()
+    if engine:
+        added = system_packages.added_to(engine, cell, built.handle, task)
     record = Record(
         cell=cell.name,
         built=now(),
@@ -157,6 +160,8 @@ def build_cell(
         size=built.size,
         base=lock.base.identity if engine and lock.base else None,
         lock=lock.digest(cell),
+        system_packages=added.versions,
+        distribution=added.distribution,
     )
     store.add_record(record)
     task.note(f"built {built.image or 'the environment'}")

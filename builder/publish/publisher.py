@@ -67,7 +67,7 @@ class Publisher:
         push.note_digest(self.store, candidate.record, f"{self.to}@{manifest.digest}")
         assert evidence.lock
         entry = self._entry(cell, evidence, candidate, results, tag, manifest.digest)
-        sbom = json.dumps(bill_of_materials(cell, evidence.lock, entry), indent=1).encode()
+        sbom = json.dumps(bill_of_materials(cell, evidence.lock, record, entry), indent=1).encode()
         attachments.attach(repository, manifest, "sbom", {"sbom.cdx.json": sbom}, {})
         files = {f"result-{result.id}.json": result.text().encode() for result in results}
         files["lock.json"] = evidence.lock.text(cell).encode()

@@ -1,4 +1,4 @@
-"""A CycloneDX bill of materials: the Python packages that the probes found in an image, its Python and its base."""
+"""A CycloneDX bill of materials: an image's Python packages, the system packages of its build, its Python and base."""
 
 import uuid
 from typing import Any
@@ -7,11 +7,12 @@ from urllib.parse import quote
 from builder.matrix.cells import Cell
 from builder.recipe.lock import Lock
 from builder.results.known_good import KnownGood
+from builder.results.models import Record
 
 
-def bill_of_materials(cell: Cell, lock: Lock, entry: KnownGood) -> dict[str, Any]:
+def bill_of_materials(cell: Cell, lock: Lock, record: Record, entry: KnownGood) -> dict[str, Any]:
     """The bill of a published image. The same image always gives the same document."""
-    components = _components(cell, lock, entry)
+    components = _components(lock, entry) + _system_components(cell, record)
     image = _component("container", entry.repository, entry.digest, kind="image") | {"hashes": _hashes(entry.digest)}
     return {
         "bomFormat": "CycloneDX",
@@ -26,12 +27,12 @@ def bill_of_materials(cell: Cell, lock: Lock, entry: KnownGood) -> dict[str, Any
         },
         "components": components,
         "dependencies": [{"ref": image["bom-ref"], "dependsOn": [component["bom-ref"] for component in components]}],
-        # The base's system packages, and those that apt adds as dependencies, are not listed.
+        # The base's own system packages are not listed.
         "compositions": [{"aggregate": "incomplete", "assemblies": [image["bom-ref"]]}],
     }
 
 
-def _components(cell: Cell, lock: Lock, entry: KnownGood) -> list[dict[str, Any]]:
+def _components(lock: Lock, entry: KnownGood) -> list[dict[str, Any]]:
     wheels = lock.wheels.packages if lock.wheels else []
     # A lock may admit several files of one version, and which of them was installed is then not known.
     hashes = {wheel.name: wheel.hashes[0] for wheel in wheels if len(wheel.hashes) == 1}
@@ -40,9 +41,20 @@ def _components(cell: Cell, lock: Lock, entry: KnownGood) -> list[dict[str, Any]
     if entry.base:
         name, _, digest = entry.base.partition("@")
         components.append(_component("container", name, digest))
-    for requirement in dict.fromkeys(cell.apt):
-        name, _, version = requirement.partition("=")
-        components.append(_component("library", name, version, kind="apt"))
+    return components
+
+
+def _system_components(cell: Cell, record: Record) -> list[dict[str, Any]]:
+    """What the build added. A package under `apt` that the base had already has no known version."""
+    asked = {name: version for name, _, version in (requirement.partition("=") for requirement in cell.apt)}
+    components = []
+    for name, version in sorted((asked | record.system_packages).items()):
+        component = _component("library", name, version, kind="apt")
+        if name in record.system_packages and record.distribution:
+            vendor = record.distribution.partition("-")[0]
+            package = f"{quote(vendor)}/{quote(name)}@{quote(version, safe=':')}"
+            component["purl"] = f"pkg:deb/{package}?distro={quote(record.distribution)}"
+        components.append(component)
     return components
 
 

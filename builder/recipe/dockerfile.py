@@ -7,9 +7,10 @@ from pathlib import Path
 
 import jinja2
 
+from builder.facts import versions
 from builder.matrix import project_files
 from builder.matrix.cells import Cell
-from builder.recipe import project_step
+from builder.recipe import image_settings, project_step
 from builder.recipe.layers import layers, requirements
 from builder.recipe.lock import FILE_NAME, Lock, Wheel, wheel_request
 from builder.util import files
@@ -53,6 +54,7 @@ def render(cell: Cell, lock: Lock) -> Context:
     contents = {FILE_NAME: lock_file, "site.sh": _script("site.sh")}
     for layer in wheel_layers:
         contents[f"wheels/{layer.name}.txt"] = requirements(layer.wheels).encode()
+    contents |= _image_files(cell, lock)
     contents |= _extension_files(cell, lock)
     contents |= project_step.files(cell, lock)
 
@@ -64,14 +66,42 @@ def render(cell: Cell, lock: Lock) -> Context:
     # Even a Dockerfile that cannot build yet must change with the matrix, or an old failure would stay evidence.
     request = files.fingerprint([wheel_request(cell, lock.base), cell.env])[:16]
     dockerfile = _dockerfile().render(
-        cell=cell, lock=lock, lock_hash=files.sha256(lock_file), request=request, layers=wheel_layers, mark=mark
+        cell=cell,
+        lock=lock,
+        lock_hash=files.sha256(lock_file),
+        request=request,
+        layers=wheel_layers,
+        mark=mark,
+        variables=image_settings.variables(cell),
+        base_python=_base_python(cell),
+        libcuda_stub=lock.wheels and image_settings.needs_libcuda_stub(cell, lock.wheels),
     )
     return Context(contents | {"Dockerfile": dockerfile.encode()})
 
 
+def _base_python(cell: Cell) -> str | None:
+    """The command of the base's Python, if the cell uses that. Any other Python brings its own headers."""
+    if not cell.uses_base_python:
+        return None
+    return "python3" if cell.preinstalled else f"python{versions.minor(cell.python or '')}"
+
+
+@cache
 def _script(name: str) -> bytes:
     """Read as text, which undoes the line endings of a Windows checkout."""
     return (TEMPLATES / name).read_text("utf-8").encode()
+
+
+def _image_files(cell: Cell, lock: Lock) -> dict[str, bytes]:
+    if not (lock.wheels and lock.python):
+        return {}
+    contents = {
+        "settings.py": _script("settings.py"),
+        image_settings.FILE_NAME: image_settings.text(cell, lock.wheels).encode(),
+    }
+    if cell.compiler or cell.apt:
+        contents["system.sh"] = _script("system.sh")
+    return contents
 
 
 def _extension_files(cell: Cell, lock: Lock) -> dict[str, bytes]:

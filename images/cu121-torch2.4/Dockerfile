@@ -9,12 +9,19 @@ COPY site.sh /
 
 FROM nvidia/cuda:12.1.1-base-ubuntu22.04 AS base
 
+# What torch.compile needs and the base lacks. It is built beside the wheels, and once for all cells on this base.
+FROM base AS compiler
+USER root
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=system.sh,target=/run/system.sh \
+    . /run/tools/site.sh && . /run/system.sh && gather_compiler # 6e3b24320aec
+
 FROM base AS interpreter
 USER root
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
     uv python install --no-bin 3.11.18 && \
-    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
+    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && share_venv && fix_dates
 
 # CUDA libraries. They keep several cores busy, so the next stages wait for them and run beside cuDNN's one wheel.
 # The file mounted for that is the same whatever the libraries are, so those stages stay shared.
@@ -42,7 +49,7 @@ FROM interpreter AS packages
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
     --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # c8c2884a6862
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 8f8e85bb3862
 
 FROM cuda
 
@@ -56,14 +63,28 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 872a4a96a03a
 
+# Above torch, so that a new compiler is a small download
+COPY --from=compiler /added /
+
 COPY --from=symbolic /opt/venv /opt/venv
 COPY --from=large /opt/venv /opt/venv
+
+# Constraints for pip and uv, a profile for login shells, and a home for any user
+RUN --mount=type=bind,from=tools,target=/run/tools \
+    --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
+    --mount=type=bind,source=system.sh,target=/run/system.sh \
+    . /run/tools/site.sh && . /run/system.sh && add_libcuda_stub && \
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 175e02b82f60
+
 COPY --from=packages /opt/venv /opt/venv
 
-ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
-# torch asks for a user name, and a uid with no passwd entry has none
-ENV USERNAME=user
+ENV HOME=${HOME:-/home/user}
+ENV PATH=/opt/venv/bin:$PATH \
+    VIRTUAL_ENV=/opt/venv \
+    PIP_CONSTRAINT=/etc/torchmatrix/constraints.txt \
+    UV_CONSTRAINT=/etc/torchmatrix/constraints.txt \
+    USERNAME=user
 LABEL org.opencontainers.image.title="cu121-torch2.4" \
       org.opencontainers.image.base.name="nvidia/cuda:12.1.1-base-ubuntu22.04" \
       torchmatrix.cell="cu121-torch2.4" \
-      torchmatrix.lock="sha256:2843fbdabab1d0cadf5dc137fc7cc865b044c44c93a21ed4c270147b9b421687"
+      torchmatrix.lock="sha256:ba8205085ae6484eb4672d49564b2ebaf3e67babb96d385e98a95bad04a60f6f"

@@ -9,12 +9,19 @@ COPY site.sh /
 
 FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS base
 
+# What torch.compile needs and the base lacks. It is built beside the wheels, and once for all cells on this base.
+FROM base AS compiler
+USER root
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=system.sh,target=/run/system.sh \
+    . /run/tools/site.sh && . /run/system.sh && gather_compiler # 6e3b24320aec
+
 FROM base AS interpreter
 USER root
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
     uv python install --no-bin 3.11.18 && \
-    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
+    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && share_venv && fix_dates
 
 # CUDA libraries. They keep several cores busy, so the next stages wait for them and run beside cuDNN's one wheel.
 # The file mounted for that is the same whatever the libraries are, so those stages stay shared.
@@ -56,14 +63,27 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 0e437ea83822
 
+# Above torch, so that a new compiler is a small download
+COPY --from=compiler /added /
+
 COPY --from=symbolic /opt/venv /opt/venv
 COPY --from=large /opt/venv /opt/venv
+
+# Constraints for pip and uv, a profile for login shells, and a home for any user
+RUN --mount=type=bind,from=tools,target=/run/tools \
+    --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
+    . /run/tools/site.sh && \
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 8c7588166c81
+
 COPY --from=packages /opt/venv /opt/venv
 
-ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
-# torch asks for a user name, and a uid with no passwd entry has none
-ENV USERNAME=user
+ENV HOME=${HOME:-/home/user}
+ENV PATH=/opt/venv/bin:$PATH \
+    VIRTUAL_ENV=/opt/venv \
+    PIP_CONSTRAINT=/etc/torchmatrix/constraints.txt \
+    UV_CONSTRAINT=/etc/torchmatrix/constraints.txt \
+    USERNAME=user
 LABEL org.opencontainers.image.title="cu130-torch2.14" \
       org.opencontainers.image.base.name="nvidia/cuda:13.0.2-base-ubuntu24.04" \
       torchmatrix.cell="cu130-torch2.14" \
-      torchmatrix.lock="sha256:7bfa7d8db78be9d5def6a811a685370d1f026ef090c8aeb40768067fa15d650c"
+      torchmatrix.lock="sha256:0c5d49dd44cecc415b6d5b711e9604bcd8e081493a8d168168ae8f6be4c2fe87"

@@ -9,12 +9,19 @@ COPY site.sh /
 
 FROM nvcr.io/nvidia/pytorch:22.11-py3 AS base
 
+# What torch.compile needs and the base lacks. It is built beside the wheels, and once for all cells on this base.
+FROM base AS compiler
+USER root
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=system.sh,target=/run/system.sh \
+    . /run/tools/site.sh && . /run/system.sh && gather_compiler python3.8 # 6e3b24320aec
+
 FROM base AS interpreter
 USER root
 # The base's Python, without its packages
 RUN --mount=type=bind,from=tools,target=/run/tools \
     . /run/tools/site.sh && uv venv --clear --no-managed-python --python 3.8 /opt/venv && \
-    compile_bytecode /opt/venv/bin/python && fix_dates
+    compile_bytecode /opt/venv/bin/python && share_venv && fix_dates
 
 # CUDA libraries. They keep several cores busy, so the next stages wait for them and run beside cuDNN's one wheel.
 # The file mounted for that is the same whatever the libraries are, so those stages stay shared.
@@ -49,13 +56,26 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 0ac53a94b309
 
+# Above torch, so that a new compiler is a small download
+COPY --from=compiler /added /
+
 COPY --from=large /opt/venv /opt/venv
+
+# Constraints for pip and uv, a profile for login shells, and a home for any user
+RUN --mount=type=bind,from=tools,target=/run/tools \
+    --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
+    . /run/tools/site.sh && \
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 4bf596b99c98
+
 COPY --from=packages /opt/venv /opt/venv
 
-ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
-# torch asks for a user name, and a uid with no passwd entry has none
-ENV USERNAME=user
+ENV HOME=${HOME:-/home/user}
+ENV PATH=/opt/venv/bin:$PATH \
+    VIRTUAL_ENV=/opt/venv \
+    PIP_CONSTRAINT=/etc/torchmatrix/constraints.txt \
+    UV_CONSTRAINT=/etc/torchmatrix/constraints.txt \
+    USERNAME=user
 LABEL org.opencontainers.image.title="ngc22.11-torch1.13" \
       org.opencontainers.image.base.name="nvcr.io/nvidia/pytorch:22.11-py3" \
       torchmatrix.cell="ngc22.11-torch1.13" \
-      torchmatrix.lock="sha256:fdb9f033cac729dc789df7d217baa16afd03ef79f6893d61aada21424144c067"
+      torchmatrix.lock="sha256:1f250d2007c397826adaeabb3d61173e68d3d9f221d96443f520f314d317573d"

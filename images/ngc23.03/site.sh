@@ -3,6 +3,7 @@
 #   --secret id=site,src=FILE        shell that exports mirrors, proxies and logins (UV_DEFAULT_INDEX, HTTPS_PROXY, ...)
 
 # The base's own installer settings must not change what the lock says.
+export BASE_UV_CONSTRAINT="${UV_CONSTRAINT:-}"
 unset UV_CONSTRAINT UV_OVERRIDE UV_INDEX UV_INDEX_URL UV_EXTRA_INDEX_URL UV_FIND_LINKS UV_SYSTEM_PYTHON UV_TORCH_BACKEND
 unset UV_COMPILE_BYTECODE UV_INSECURE_HOST UV_NO_VERIFY_HASHES
 export PATH="/run/tools:$PATH" DEBIAN_FRONTEND=noninteractive
@@ -15,11 +16,16 @@ begin_step
 use_index() { export UV_DEFAULT_INDEX="${TORCH_MIRROR:-$1}"; }
 
 # Compiles this step's modules with the Python given. Bytecode depends on what a process compiled before, so each
-# process gets a fixed share.
+# process gets a fixed share. Packages' own tests are left out, since no program imports them.
 compile_bytecode() {
-    find / -xdev -name '*.py' -type f -cnewer "$step_began" -print0 | LC_ALL=C sort -z |
+    find / -xdev -name tests -prune -o -name '*.py' -type f -cnewer "$step_began" -print0 | LC_ALL=C sort -z |
         (cd / && PYTHONHASHSEED=0 xargs -0 -r -n 250 -P "$(nproc)" \
             "$1" -S -m compileall -qq -f --invalidation-mode checked-hash) || true # Some packages ship broken modules.
+}
+
+# Lets any user install into the venv. Done later, it would take a layer that repeats every folder.
+share_venv() {
+    [ ! -d /opt/venv ] || find /opt/venv -type d -cnewer "$step_began" -exec chmod a+w {} +
 }
 
 # Gives what this step wrote one fixed date, so that the same files make the same layer.
@@ -32,7 +38,7 @@ fix_dates() {
 install_into() {
     python=$(command -v "$1") && shift &&
         uv pip install --python "$python" --break-system-packages --no-deps "$@" &&
-        compile_bytecode "$python" && fix_dates
+        compile_bytecode "$python" && share_venv && fix_dates
 }
 
 if [ -s /run/secrets/ca-bundle ]; then export SSL_CERT_FILE=/run/secrets/ca-bundle; fi

@@ -11,6 +11,8 @@ PINNED_BASE = "example.invalid/base:1@sha256:" + "0" * 64
 
 
 def write_matrix(project, *blocks, base=PINNED_BASE, **sections):
+    """Its cells have no compiler unless they ask for one, since installing it takes longer than all else in a test."""
+    sections["defaults"] = {"compiler": False, **sections.get("defaults", {})}
     bases = dict.fromkeys(["cpu", "cu118", "cu121"], base)
     content = {"version": 1, "bases": bases, "matrix": list(blocks), **sections}
     project.write("matrix.yaml", yaml.safe_dump(content, sort_keys=False))

@@ -9,6 +9,12 @@ from tests.support.samples import write_matrix, write_site
 
 ROOT = Path(__file__).parents[3]
 FAMILIES = {"identity", "projection", "inverse", "eigh", "ddp"}
+# Triton builds such a module before its first kernel. That needs no GPU, and no driver until it is loaded.
+TRITON_BUILDS = """
+import pathlib, triton
+from triton.common.build import _build
+_build("cuda_utils", str(pathlib.Path(triton.__file__).parent / "runtime/backends/cuda.c"), "/tmp")
+"""
 
 
 def cpu_verdict(project, cell):
@@ -28,6 +34,10 @@ def test_the_shipped_cu121_cell_from_its_committed_lock(project, engine, standin
     assert (result["scope"], result["environment"]["torch"]) == ("substitute", "2.1.0+cu121")
     assert {probe["id"].split("/")[0] for probe in result["probes"] if probe["status"] == "pass"} >= FAMILIES
     assert len(result["probes"]) > 100
+    compiled = {probe["id"]: (probe["status"], probe["blocking"]) for probe in result["probes"]}
+    assert compiled["compile/kernel"] == compiled["compile/training"] == ("pass", True)
+    stranger = {"user": "12345", "network_mode": "none", "remove": True, "entrypoint": ["bash", "-lc"]}
+    engine.containers.run("torchmatrix:cu121-torch2.1", [f"python -c '{TRITON_BUILDS}'"], **stranger)
     assert cpu_verdict(project, "cu121-torch2.1") == ("good", "measured", "substitute")
     project.run("render", "--check")
     assert project.read("images/cu121-torch2.1/lock.json") == (ROOT / "images/cu121-torch2.1/lock.json").read_text()
@@ -64,11 +74,11 @@ def test_a_gpu_that_the_engine_cannot_pass_through_is_an_outage(project, standin
     assert "cannot pass the GPU through" in project.run("probe", "--image", standins.NGC, env=env, code=3).stderr
 
 
-def test_the_users_probes_run_in_a_read_only_copy_and_a_waiver_expires(project, standins):
+def test_the_users_probes_run_in_a_throwaway_copy_and_a_waiver_expires(project, standins):
     project.write(
         "check.py", "import torch\nfrom probes import probe\n@probe('sum')\ndef f(run): assert torch.ones(3).sum() == 3"
     )
-    probes = [{"name": "write", "command": "echo changed > check.py"}, {"file": "check.py"}]
+    probes = [{"name": "write", "command": "echo changed > check.py; exit 1"}, {"file": "check.py"}]
     block = {"name": "test-own", "base": "cu118", "torch": "preinstalled", "probes": probes}
 
     def run(until, code):

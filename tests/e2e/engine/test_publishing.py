@@ -78,7 +78,8 @@ def lab(request, project, engine, start_registry):
 
 
 def test_the_probed_image_is_published_once_with_its_papers(lab):
-    image = lab.passes(lab.passes(lab.build(built=START)), gpu=H100)
+    added = {"system_packages": {"g++": "4:12.2.0-3"}, "distribution": "debian-12"}
+    image = lab.passes(lab.passes(lab.build(built=START, **added)), gpu=H100)
     lab.build()
     assert "would be published" in lab.publish("--dry-run").stderr
     assert lab.tags() == {}
@@ -94,6 +95,7 @@ def test_the_probed_image_is_published_once_with_its_papers(lab):
     sbom = lab.get(f"blobs/{layer['digest']}").text
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
     assert "pkg:pypi/torch@2.4.0%2Bcu121" in sbom
+    assert "pkg:deb/debian/g%2B%2B@4:12.2.0-3?distro=debian-12" in sbom
     assert len(lab.get(f"manifests/{entry['results'].rpartition(':')[2]}").json()["layers"]) == 3
 
     before = lab.tags(), {name: lab.project.read(name) for name in lab.project.files()}

@@ -9,12 +9,19 @@ COPY site.sh /
 
 FROM nvidia/cuda:12.1.1-base-ubuntu22.04 AS base
 
+# What torch.compile needs and the base lacks. It is built beside the wheels, and once for all cells on this base.
+FROM base AS compiler
+USER root
+RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
+    --mount=type=bind,source=system.sh,target=/run/system.sh \
+    . /run/tools/site.sh && . /run/system.sh && gather_compiler # 6e3b24320aec
+
 FROM base AS interpreter
 USER root
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     . /run/tools/site.sh && export UV_PYTHON_INSTALL_DIR=/opt/python && \
     uv python install --no-bin 3.11.18 && \
-    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && fix_dates
+    uv venv --clear --managed-python --python 3.11.18 /opt/venv && compile_bytecode /opt/venv/bin/python && share_venv && fix_dates
 
 # CUDA libraries. They keep several cores busy, so the next stages wait for them and run beside cuDNN's one wheel.
 # The file mounted for that is the same whatever the libraries are, so those stages stay shared.
@@ -35,14 +42,14 @@ FROM interpreter AS large
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/large.txt,target=/run/wheels.txt \
     --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 6ae3b9649da7
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # feb47844dcb2
 
 # Everything else
 FROM interpreter AS packages
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/packages.txt,target=/run/wheels.txt \
     --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # e6f0a57e2012
+    . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # dcc93c08bea2
 
 FROM cuda AS environment
 
@@ -56,8 +63,19 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 1a166158b0e7
 
+# Above torch, so that a new compiler is a small download
+COPY --from=compiler /added /
+
 COPY --from=symbolic /opt/venv /opt/venv
 COPY --from=large /opt/venv /opt/venv
+
+# Constraints for pip and uv, a profile for login shells, and a home for any user
+RUN --mount=type=bind,from=tools,target=/run/tools \
+    --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
+    --mount=type=bind,source=system.sh,target=/run/system.sh \
+    . /run/tools/site.sh && . /run/system.sh && add_libcuda_stub && \
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 9cd029fd68c8
+
 COPY --from=packages /opt/venv /opt/venv
 
 FROM nvidia/cuda:12.1.1-devel-ubuntu22.04 AS toolkit
@@ -74,18 +92,21 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     --mount=type=bind,from=environment,source=/opt/python,target=/opt/python \
     --mount=type=bind,source=compile.py,target=/run/compile.py --mount=type=bind,source=extensions,target=/run/extensions,rw \
     --mount=type=cache,id=torchmatrix-compile,target=/run/turn,sharing=locked \
-    . /run/tools/site.sh && /opt/venv/bin/python /run/compile.py /run/extensions /wheels 7.0 8.0 9.0 # ab59b1f9f1ee
+    . /run/tools/site.sh && /opt/venv/bin/python /run/compile.py /run/extensions /wheels 7.0 8.0 9.0 # fa3992482738
 
 FROM environment
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --mount=type=bind,from=compile,source=/wheels,target=/run/extensions \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # 11e31fad63be-53c8d0a835d3e02d-7.0-8.0-9.0
+    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # c2d9f3a7ed5d-53c8d0a835d3e02d-7.0-8.0-9.0
 
-ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
-# torch asks for a user name, and a uid with no passwd entry has none
-ENV USERNAME=user
+ENV HOME=${HOME:-/home/user}
+ENV PATH=/opt/venv/bin:$PATH \
+    VIRTUAL_ENV=/opt/venv \
+    PIP_CONSTRAINT=/etc/torchmatrix/constraints.txt \
+    UV_CONSTRAINT=/etc/torchmatrix/constraints.txt \
+    USERNAME=user
 LABEL org.opencontainers.image.title="fast-jl" \
       org.opencontainers.image.base.name="nvidia/cuda:12.1.1-base-ubuntu22.04" \
       torchmatrix.cell="fast-jl" \
       torchmatrix.extensions="fast-jl" \
-      torchmatrix.lock="sha256:242d4186f53f13d72213d1ab26726f07b9d4cbee23bc06eabf5c984eac60a893"
+      torchmatrix.lock="sha256:a9bca9a96b33739f1d8973f36fd44710eb2202601a674eb8f3d83948f1748d1b"
