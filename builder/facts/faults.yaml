@@ -166,6 +166,158 @@
   device: cpu
   when: {torch: ">=1.13,<=2.7"}
 
+# Corner cases that were reproduced on one H100 with torch 2.11.0+cu130. Other versions and GPUs are their reports'.
+# A release that is not listed has not been tried, and may well have the fault.
+
+- id: cudnn-attention-nan
+  text: The default attention's gradient for the query is NaN with a mask, a length of 64 modulo 128 and scores all below -89
+  fix: Call torch.backends.cuda.enable_cudnn_sdp(False)
+  url: https://github.com/pytorch/pytorch/issues/196678
+  probe: "attention/extremes[cudnn]"
+  advisory: true
+  when: {gpu: [H100, H200], torch: ">=2.11,<=2.13"}  # 2.13: https://github.com/huggingface/trl/issues/7181
+
+- id: attention-65536-heads
+  text: Memory-efficient attention raises from 65,536 heads on
+  fix: Split the heads among several calls
+  url: https://github.com/pytorch/pytorch/issues/142228
+  probe: "large/lengths[attention]"
+  advisory: true
+  when: {gpu: H100, torch: "2.11"}
+
+- id: attention-dropout-repeats
+  text: Memory-efficient attention drops the same entries in heads that lie 2^32 scores apart
+  fix: Select another back end, or keep a call below 2^32 scores
+  url: https://github.com/pytorch/pytorch/pull/188015
+  probe: attention/huge-dropout
+  advisory: true
+  when: {gpu: H100, torch: "2.11"}
+
+- id: attention-huge-mask
+  text: Memory-efficient attention gives wrong rows with a mask of over 2^32 entries
+  fix: Split the queries among several calls
+  url: https://github.com/pytorch/pytorch/issues/187227
+  probe: attention/huge-mask
+  advisory: true
+  when: {capability: ">=8.0", torch: ">=2.11,<=2.13"}  # reported in a nightly of 2.14, for sm80 and later
+
+- id: attention-misaligned
+  text: Memory-efficient attention loses the CUDA context on input that does not start at a multiple of 16 bytes
+  fix: Clone such views first; .contiguous() does not move them
+  url: https://github.com/pytorch/pytorch/issues/183484
+  probe: sweep/attention
+  advisory: true
+  when: {gpu: H100, torch: "2.11"}
+  errors: ['scaled_dot_product_attention ... CUDA error: misaligned address']
+
+- id: arange-past-32-bits
+  text: arange leaves its elements from 2^32 on as zero
+  fix: Make so long a range in pieces
+  url: https://github.com/pytorch/pytorch/issues/197673
+  probe: large/ranges
+  advisory: true
+  when: {gpu: H100, torch: ">=2.11,<2.14.1"}
+
+- id: adaptive-pool-long
+  text: adaptive_avg_pool2d is wrong once its input's length times its output's passes 2^31
+  fix: Pool such inputs on the CPU
+  url: https://github.com/pytorch/pytorch/issues/176784
+  probe: "large/resampling[average]"
+  advisory: true
+  when: {gpu: H100, torch: "2.11"}
+
+- id: avg-pool-channels-last
+  text: With padding, avg_pool2d's gradient is wrong for channels-last input
+  fix: Call .contiguous() on the input of a padded avg_pool2d
+  url: https://github.com/pytorch/pytorch/issues/188344
+  probe: sweep/avg_pool2d
+  advisory: true
+  when: {gpu: H100, torch: "2.11"}
+
+- id: sort-negative-nan
+  text: sort and topk take a NaN whose sign bit is set for the lowest value, and the CPU's casts to bfloat16 make such NaN
+  fix: Replace NaN before you sort, with nan_to_num
+  url: https://github.com/pytorch/pytorch/issues/190781
+  probe: [sweep/sort-sign, sweep/sort_1d-sign]  # torch 2.13 is right in rows of up to 128
+  advisory: true
+  when: {gpu: H100, torch: ">=2.10,<=2.13"}
+
+# There is no public report. tests/data/h100 holds the failure, in the probe that eigh/null-space was split from.
+- id: eigh-null-space
+  text: The eigenvectors that eigh gives for the zero eigenvalues of a large rank-one float32 matrix are not orthogonal
+  fix: If you use those eigenvectors, decompose on the CPU
+  probe: "eigh/null-space[rank-one]"
+  advisory: true
+  when: {gpu: H100, torch: "2.11", cusolver: 12.0.4}
+
+- id: scaled-mm-result-scale
+  text: _scaled_mm ignores scale_result for FP8 output
+  fix: Ask for a wider output, and scale and round it yourself
+  url: https://github.com/pytorch/pytorch/issues/190449
+  probe: precision/fp8-result-scale
+  advisory: true
+  when: {gpu: H100, torch: ">=2.10,<=2.13"}  # reported until July 2026
+
+- id: graphed-accumulation
+  text: After make_graphed_callables, a second micro-batch overwrites the first one's gradient
+  fix: Do not accumulate gradients through a graphed callable
+  url: https://github.com/pytorch/pytorch/issues/181723
+  probe: training/graphed-accumulation
+  advisory: true
+  when: {gpu: H100, torch: "2.11"}
+
+- id: compile-modulated-norm
+  text: torch.compile leaves part of a gradient unwritten when chunks of one parameter scale and shift two layer norms
+  fix: Give each scale and shift a parameter of its own
+  url: https://github.com/pytorch/pytorch/issues/193061
+  probe: compile/reductions
+  advisory: true
+  when: {gpu: H100, torch: ">=2.10,<=2.13"}  # its fix was posted in August 2026
+
+# These three show on a CPU too.
+
+- &fused-sgd
+  id: fused-sgd-first-skip
+  text: Fused SGD's momentum is garbage when GradScaler skips the first step
+  fix: With GradScaler, leave out fused=True for SGD
+  url: https://github.com/LibreYOLO/libreyolo/pull/771
+  probe: training/fused-first-skip
+  advisory: true
+  when: {gpu: H100, torch: "2.11"}
+
+- <<: *fused-sgd
+  id: fused-sgd-first-skip-cpu
+  device: cpu
+  when: [{torch: "2.11"}, {torch: "2.16"}]
+
+- &slice-scatter
+  id: compile-slice-scatter
+  text: torch.compile's gradient is wrong for a sum along the dimension of a slice_scatter
+  fix: Keep that step out of torch.compile
+  url: https://github.com/pytorch/pytorch/issues/180164
+  probe: compile/scatters
+  advisory: true
+  when: {gpu: H100, torch: "2.11"}
+
+- <<: *slice-scatter
+  id: compile-slice-scatter-cpu
+  device: cpu
+  when: {torch: "2.11"}
+
+- &int64-product
+  id: compile-int64-product
+  text: torch.compile multiplies an int64 arange by a constant in 32 bits, so the product wraps
+  fix: Make the range outside the compiled function
+  url: https://github.com/pytorch/pytorch/issues/175966
+  probe: compile/integers
+  advisory: true
+  when: {gpu: H100, torch: ">=2.11,<=2.12"}  # a nightly of 2.13: https://github.com/pytorch/pytorch/issues/183901
+
+- <<: *int64-product
+  id: compile-int64-product-cpu
+  device: cpu
+  when: [{torch: "2.11"}, {torch: "2.16"}]
+
 # These depend on how an environment is put together or started, so only their error text shows them.
 
 - id: nccl-shared-memory

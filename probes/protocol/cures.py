@@ -209,9 +209,41 @@ _RANKS = (
     ),
 )
 
+_CORNERS_OF_CUDA = (
+    Cure(
+        ("attention/extremes[default]", "attention/extremes[cudnn]"),
+        "call torch.backends.cuda.enable_cudnn_sdp(False)",
+        device="cuda",
+        when={"capability": "9.0", "torch": ">=2.11"},
+        error="query's gradient.*NaN",
+        url=_TORCH + "196678",
+    ),
+    Cure(
+        ("sweep/attention*",),
+        "clone a query, key or value that starts within another tensor; .contiguous() does not move it",
+        device="cuda",
+        error=r"(?s)misaligned address.*at an offset|at an offset.*misaligned address",
+        url=_TORCH + "183484",
+    ),
+    Cure(
+        ("sweep/avg_pool2d",),
+        "call .contiguous() on the input of a padded avg_pool2d",
+        device="cuda",
+        error=r"channels_last\]: the gradient",
+        url=_TORCH + "188344",
+    ),
+    Cure(
+        ("sweep/sort-sign", "sweep/sort_1d-sign", "sweep/topk-sign"),
+        "replace NaN before you sort, with nan_to_num",
+        device="cuda",
+        error="NaN or infinity in the wrong places",
+        url=_TORCH + "190781",
+    ),
+)
+
 _UNKNOWN = (
     Cure(("eigh", "inverse", "fft", "ddp"), "try another torch release or CUDA flavour", device="cuda"),
     Cure(("eigh", "inverse", "fft", "ddp"), "try another torch release"),
 )
 
-CURES = (*_FAST_JL, *_LINEAR_ALGEBRA, *_OTHER_KERNELS, *_RANKS, *_UNKNOWN)
+CURES = (*_FAST_JL, *_LINEAR_ALGEBRA, *_OTHER_KERNELS, *_RANKS, *_CORNERS_OF_CUDA, *_UNKNOWN)

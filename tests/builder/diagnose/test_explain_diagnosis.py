@@ -235,3 +235,13 @@ def test_the_shipped_faults_name_real_probes_and_every_topic_serves_one():
     globs = [glob for fault in shipped() for glob in fault.probe]
     assert [glob for glob in globs if not any(matches(glob, name) for name in built_in())] == []
     assert [word for word in TOPICS if not any(word in glob for glob in globs)] == []
+
+
+def test_an_advisory_fault_needs_a_mention_and_is_not_cured_by_an_untried_release():
+    stock = "torch 2.11.0+cu130 on an H100 with driver 580.178.04"
+    data = explain(stock).data()
+    assert (data["findings"], data["possible"], data["change"]) == ([], [], [])
+    assert findings("My GPU is an H100", "possible") == {}
+    report = f"make_graphed_callables gives wrong gradients. {stock}"
+    assert list(findings(report)) == ["graphed-accumulation"]
+    assert [step.command for step in explain(report).change] == [None]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from builder.facts.faults import shipped
 from builder.report import release_sheets
 from builder.report.text import for_terminal
 from builder.results.models import Result
@@ -126,3 +127,21 @@ def test_the_report_blames_no_fault_that_these_versions_lack(lab):
     _cpu, gpu = release_sheets.sheets(table, ())
     faults = {track.id: [fault.id for fault in track.faults] for track in gpu.failing}
     assert (faults[RANK_ONE], faults["threads/first-linalg-call"]) == ([], ["lazy-linalg-threads"])
+
+
+def test_the_faults_seen_there_are_told_there_and_make_nothing_risky(lab):
+    verdicts = lab.table().rows[0].verdicts
+    assert [verdict.verdict for verdict in verdicts.values()] == ["likely"] * 3
+    seen = {fault.id for fault in shipped() if fault.advisory}
+    told = {name: {reason.id for reason in verdict.reasons} & seen for name, verdict in verdicts.items()}
+    assert told["h100"] | told["cpu"] == seen
+    assert told["a100"] == {"attention-huge-mask"}  # its report names every GPU from sm80 on
+
+
+def test_the_sweeps_failures_lead_to_their_reports(lab):
+    add_stored(lab, "full")
+    _cpu, gpu = release_sheets.sheets(lab.table(), ())
+    faults = {track.id: [fault.id for fault in track.faults] for track in gpu.failing}
+    assert (faults["sweep/avg_pool2d"], faults["sweep/mm"]) == (["avg-pool-channels-last"], [])
+    text = summary(stored("full"))
+    assert all(f"issues/{number}" in text for number in (188344, 183484))

@@ -72,6 +72,8 @@ CASES = [
     ("ddp/collectives", "cuda", NEWEST, ILLEGAL, "NCCL_DEBUG", None),
     ("ddp/collectives", "cpu", OLD, "rank 1 died of SIGSEGV", "another torch release", None),
     ("ddp/store", "cpu", environment("2.3.1", "12.1", python="3.12.1"), "it died of SIGSEGV", "3.11", "125990"),
+    ("sweep/sort-sign", "cuda", H100, "the result has NaN or infinity in the wrong places", "nan_to_num", "190781"),
+    ("attention/extremes[cudnn]", "cuda", H100, "the query's gradient holds NaN", "enable_cudnn_sdp", "196678"),
     ("ddp/store", "cpu", OLD, "it died of SIGSEGV", "another torch release", None),
 ]
 
