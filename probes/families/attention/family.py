@@ -40,12 +40,7 @@ def ordinary(run: Run, dtype: DType) -> None:
     try_each(run, [(str(problem), functools.partial(check, problem)) for problem in table.ORDINARY])
 
 
-@probe(
-    "attention/window",
-    blocking=False,
-    advice="use another release of torch, or select the math back end of scaled_dot_product_attention",
-    url="https://github.com/pytorch/pytorch/issues/127055",
-)
+@probe("attention/window", blocking=False)
 def window(run: Run) -> None:
     """The kernel works through keys in blocks, and late rows have a whole block masked out."""
     backends.need_attention(run)
