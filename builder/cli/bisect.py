@@ -14,6 +14,7 @@ from builder.diagnose.bisect.search import Boundary, Trial, paragraph, search
 from builder.diagnose.bisect.trials import Sandbox, Trials
 from builder.errors import BadInput, Outage
 from builder.facts import versions
+from builder.facts.values import DEFAULT
 from builder.matrix.cells import Cell
 from builder.matrix.probe_ids import check_selection
 from builder.matrix.project import Project
@@ -54,8 +55,10 @@ def command(
     project = Project.load(matrix, site)
     runner = CellRunner(project)
     cell = _checked(project.matrix.select([glob]), probe, good, bad)
-    flavour = cell.cuda if cuda is None else versions.flavour(cuda)
-    if flavour is None and cuda != "default":
+    if cuda is None:
+        cuda = DEFAULT if cell.follows_default_flavour else str(cell.cuda)
+    flavour = versions.flavour(cuda)
+    if flavour is None and cuda.lower() != DEFAULT:
         raise BadInput(f"--cuda {cuda!r} is not a flavour. Write it like cu121, or `default` for PyPI's builds.")
     wanted = project.matrix.target(target) if target else None
     cpu_only = wanted is not None and wanted.gpu is None

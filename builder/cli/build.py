@@ -8,6 +8,7 @@ from builder.cli import options
 from builder.cli.output import print_json
 from builder.matrix.project import Project
 from builder.pipeline.build import build_cells, runnable
+from builder.pipeline.lock.freeze import freeze
 from builder.pipeline.record import Recorder
 from builder.pipeline.runner import CellRunner
 from builder.results.store import Store
@@ -36,9 +37,9 @@ def command(
 ) -> int:
     """Lock and render if needed, then build torchmatrix:<cell>."""
     project = Project.load(matrix, site)
-    cells = project.matrix.select(globs)
-    store = Store.of(project)
     runner = CellRunner(project)
+    project, cells = freeze(project, globs, runner, locked=locked)
+    store = Store.of(project)
     recorder = Recorder(project, store, runner)
     chosen = choose.for_building(project, runtime, or_venv=False)
     if not isinstance(chosen, Engine):  # an engine may build other platforms through emulation

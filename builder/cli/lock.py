@@ -8,6 +8,7 @@ from builder.cli import options
 from builder.errors import CellFailed, Outage
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
+from builder.pipeline.lock.freeze import freeze
 from builder.pipeline.lock.update import lock_cell
 from builder.pipeline.record import Recorder
 from builder.pipeline.runner import CellRunner
@@ -20,16 +21,31 @@ from builder.util.progress import Task
 @click.command("lock")
 @options.project
 @options.cells
-@click.option("--upgrade", is_flag=True, help="Take the newest base, Python and wheels that fit.")
+@click.option("--upgrade", is_flag=True, help="Take the newest torch releases, base, Python and wheels that fit.")
+@click.option(
+    "--releases",
+    type=click.Choice(["only", "keep"]),
+    help="`only` settles `latest` and ranges, and locks no cell. `keep` leaves them as they are under --upgrade.",
+)
 @click.option("--record", is_flag=True, help="Write a failure to results/, as `build` does, so that reports show it.")
 @options.jobs
 @options.verbose
-def command(matrix: Path, site: Path | None, globs: tuple[str, ...], upgrade: bool, record: bool, jobs: int) -> int:
+def command(
+    matrix: Path,
+    site: Path | None,
+    globs: tuple[str, ...],
+    upgrade: bool,
+    releases: str | None,
+    record: bool,
+    jobs: int,
+) -> int:
     """Pin each cell's base, Python and wheels."""
     project = Project.load(matrix, site)
-    cells = project.matrix.select(globs)
-    store = Store.of(project)
     runner = CellRunner(project)
+    project, cells = freeze(project, globs, runner, upgrade=upgrade and releases != "keep")
+    if releases == "only":
+        return runner.exit_code
+    store = Store.of(project)
     recorder = Recorder(project, store, runner)
     engines = choose.EngineFinder(project)
 

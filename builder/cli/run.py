@@ -9,6 +9,7 @@ from builder.cli.tables import print_results
 from builder.matrix.project import Project
 from builder.pipeline import find
 from builder.pipeline.build import build_cells, runnable
+from builder.pipeline.lock.freeze import freeze
 from builder.pipeline.probe import ProbeOptions, probe_all
 from builder.pipeline.record import Recorder
 from builder.pipeline.runner import CellRunner
@@ -40,11 +41,14 @@ def command(
 ) -> int:
     """Build, probe and report in one go."""
     project = Project.load(matrix, site)
-    cells = project.matrix.select(globs)
+    runner = CellRunner(project, holds_back=form == "text")
+    project, cells = freeze(project, globs, runner, locked=locked)
+    if not cells:
+        print_results(project, Store.of(project), [], runner, form)
+        return runner.exit_code
     probing = ProbeOptions.checked(project, cells, only, target, force=force)
     check_report(project)
     store = Store.of(project)
-    runner = CellRunner(project, holds_back=form == "text")
     recorder = Recorder(project, store, runner)
     chosen = choose.for_building(project, runtime, or_venv=True)
     with in_use.working(project, runner.task("run")):

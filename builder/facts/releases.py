@@ -55,6 +55,10 @@ def release(torch: str) -> Release | None:
     return releases().get(minor(torch))
 
 
+def newest() -> Release:
+    return list(releases().values())[-1]
+
+
 def _row(table: str, torch: str, flavour: str, platform: str = X86_64) -> dict[str, Any]:
     """The first row of a table in torch.yaml that covers this wheel, or an empty one."""
     for row in facts.load("torch")[table]:

@@ -29,6 +29,10 @@ releases:
   "2.15": {flavours: [cu130, cu132, cu134], others-from: cu130, pypi: cu132, pypi-arm64: cu132, python: ["3.11", "3.15"]}
   "2.16": {flavours: [cu132], others-from: cu130, pypi: cu132, pypi-arm64: cu132, python: ["3.11", "3.15"]}
 
+# The built-in base of `cpu`, and of each flavour whose toolkit has no `tag` in cuda.yaml.
+# Changing this or a `tag` outdates the locks of the cells that rely on it.
+plain-base: ubuntu:24.04
+
 # The GPU code in the x86-64 wheels, or in those of `platform`. The first row that fits counts. Release wheels hold
 # no PTX unless a row says so. scripts/check_architectures.py compares these rows with real wheels.
 architectures:

@@ -10,10 +10,13 @@ from packaging.requirements import Requirement as ParsedRequirement
 from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from builder.facts import versions
+from builder.facts import ranges, versions
 from builder.util.user_text import shown, shown_key
 
 PREINSTALLED = "preinstalled"
+LATEST = "latest"
+DEFAULT = "default"
+RELEASE = r"\d{1,2}\.\d{1,3}(\.\d{1,3}((a|b|rc)\d+)?(\.dev\d+)?)?"
 PLATFORMS = {"linux/amd64": "x86_64", "linux/arm64": "aarch64"}
 # Invisible, but part of emoji and of Persian and Indic words.
 JOINERS = "\u200c\u200d"
@@ -40,6 +43,22 @@ def _flavour(text: str) -> str:
     if flavour:
         return flavour
     raise ValueError(f"{shown(text)} is not a wheel flavour. Write it like cpu, cu121 or 12.1.")
+
+
+def _flavour_or_default(text: str) -> str:
+    return DEFAULT if text.strip().lower() == DEFAULT else _flavour(text)
+
+
+def _torch(text: str) -> str:
+    if ranges.is_range(text):
+        compact = "".join(text.split())
+        if not ranges.is_valid_range(compact):
+            raise ValueError(f'{shown(text)} is not a range. Write it like ">=2.14" or ">=2.4,<2.8", in quotes.')
+        return compact
+    if not re.fullmatch(rf"{PREINSTALLED}|{LATEST}|{RELEASE}", text, re.ASCII):
+        forms = f'2.4, 2.4.1, ">=2.14", {LATEST} or {PREINSTALLED}'
+        raise ValueError(f"{shown(text)} is not a torch version. Write it like {forms}; the flavour goes under `cuda`.")
+    return text
 
 
 def check_requirement(text: str) -> str:
@@ -112,15 +131,10 @@ Name = Annotated[str, matching(NAME, "a valid name. Use letters, digits, '_', '.
 TargetName = Annotated[Name, AfterValidator(lambda name: "cpu" if name.lower() == "cpu" else name)]
 Image = Annotated[str, matching(IMAGE, "an image name. Write it like nvidia/cuda:12.1.1-base-ubuntu22.04")]
 Flavour = Annotated[str, AfterValidator(_flavour)]
+FlavourOrDefault = Annotated[str, AfterValidator(_flavour_or_default)]
 Python = Annotated[str, matching(r"3\.\d{1,2}(\.\d{1,3})?", "a Python version. Write it like 3.11 or 3.11.9")]
-Torch = Annotated[
-    str,
-    AnyCase,
-    matching(
-        rf"{PREINSTALLED}|\d{{1,2}}\.\d{{1,3}}(\.\d{{1,3}}((a|b|rc)\d+)?(\.dev\d+)?)?",
-        f"a torch version. Write it like 2.4, 2.4.1 or {PREINSTALLED}; the flavour goes under `cuda`",
-    ),
-]
+Torch = Annotated[str, AnyCase, AfterValidator(_torch)]
+TorchRelease = Annotated[str, matching(RELEASE, "a torch version")]
 Driver = Annotated[str, matching(r"\d{3}(\.\d{1,3}){0,2}", "a driver version. Write it like 535 or 535.216.01")]
 Platform = Annotated[str, AnyCase, AfterValidator(_platform)]
 Requirement = Annotated[str, AfterValidator(check_requirement)]

@@ -1,30 +1,27 @@
 """Turns one block of the matrix, over its defaults, into cells."""
 
-import itertools
-import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from builder.errors import suggestion
-from builder.facts import releases, versions
+from builder.facts import bases, releases, versions
+from builder.facts.ranges import OLDEST_PYTHON, OLDEST_TORCH
 from builder.facts.values import PREINSTALLED, requirement_name
 from builder.matrix import names
 from builder.matrix.cells import CPU, Base, Cell, Target
+from builder.matrix.floating import Choice, Question
 from builder.matrix.own_code import OwnCode
 from builder.matrix.own_project import read_project
+from builder.matrix.points import Point, Points
+from builder.matrix.probe_entry import tools_for
 from builder.matrix.requirements import Needs, read_needs
 from builder.matrix.schema import Block
 from builder.util.yaml_file import Document, Place
 
-DEFAULT_PYTHON = "3.11"
-OLDEST_PYTHON = (3, 8)
-OLDEST_TORCH = (1, 13)
 PYTORCH_INDEX = "https://download.pytorch.org/whl"
-
-Point = dict[str, str | None]  # a value for each axis
 
 
 @dataclass
@@ -58,47 +55,24 @@ class Expansion:
     def check_references(self) -> None:
         for key, known in (("base", self.bases), ("targets", self.targets)):
             for name in getattr(self.block, key) or ():
-                if name not in known:
+                is_built_in = key == "base" and versions.flavour(name) == name
+                if name not in known and not is_built_in:
                     self.complain(key, f"unknown {key.removesuffix('s')} {name!r}. {suggestion(name, known)}")
         if any(requirement_name(text) == "torch" for text in self.block.overrides):
             self.complain("overrides", "torch itself cannot be overridden. Set its version with `torch`.")
 
-    def size(self) -> int:
-        return math.prod(map(len, self._axis_values()))
-
-    def _axis_values(self) -> list[list[str | None]]:
-        return [getattr(self.block, axis) or [None] for axis in names.AXES]
-
-    def points(self) -> list[Point]:
-        """Every combination of the axes, with what each leaves unsaid filled in."""
+    def points(self, answer: Callable[[Question], list[Choice]]) -> list[Point]:
         if not self.block.torch:
-            self.complain("torch", "`torch` is missing. Add a version, or `torch: preinstalled`.")
+            self.complain("torch", "`torch` is missing. Add a version, `torch: latest` or `torch: preinstalled`.")
             return []
-        distinct = {}
-        for values in itertools.product(*self._axis_values()):
-            point = self._complete(dict(zip(names.AXES, values, strict=True)))
-            distinct[tuple(point.values())] = point
-        return list(distinct.values())
-
-    def _complete(self, point: Point) -> Point:
-        if point["torch"] != PREINSTALLED:
-            point["python"] = point["python"] or DEFAULT_PYTHON
-            point["cuda"] = point["cuda"] or versions.flavour(point["base"] or "")
-        elif point["base"] and not self.written.cuda:
-            point["cuda"] = None
-        point["base"] = point["base"] or point["cuda"]
-        if point["torch"] == PREINSTALLED and not self.written.python:
-            base = self.bases.get(point["base"] or "")
-            point["python"] = base.python if base else None
-        return point
+        return Points(self.block, self.written, self.bases, self._requires_python, answer).all()
 
     def name(self, point: Point) -> str | None:
         """The cell's name, or None if its template fails."""
-        default = names.DEFAULT if point["cuda"] else "{{ base }}"
         try:
-            return names.render_name(self.block.name or default, point)
+            return names.render_name(self.block.name or names.default_template(point.labels), point.labels)
         except ValueError as error:
-            if point["base"]:
+            if point.base:
                 self.complain("name", str(error))
             return None
 
@@ -108,24 +82,25 @@ class Expansion:
         problems = list(self._problems(point))
         for key, problem in problems:
             self.complain(key, problem)
-        base = self.bases.get(point["base"] or "")
+        base = self._base(point)
         if problems or base is None or name is None:
             return None
-        torch = None if point["torch"] == PREINSTALLED else point["torch"]
+        torch = None if point.torch == PREINSTALLED else point.torch
         # Each key of `Block` (schema.py) becomes a field of `Cell` (cells.py) here.
         # One that changes what is locked also goes into `wheel_request` (recipe/lock.py).
         return Cell(
             name=name,
             base=base,
             torch=torch,
-            cuda=point["cuda"] if torch else None,
-            python=base.python if _satisfies(base.python, point["python"]) else point["python"],
-            index_url=self._index_url(torch, point["cuda"]) if torch else None,
+            cuda=point.cuda if torch else None,
+            python=base.python if _satisfies(base.python, point.python) else point.python,
+            index_url=self._index_url(point) if torch else None,
             platform=self.block.platform,
             packages=self._needs.packages,
             needs=self._needs,
             project=self._needs.project,
             compiler=self.block.compiler,
+            follows_default_flavour="cuda" in point.unsaid and not self.block.index_url,
             overrides=tuple(self.block.overrides),
             apt=tuple(self.block.apt),
             env=self.block.env,
@@ -134,56 +109,74 @@ class Expansion:
             **own_code,
         )
 
+    def _base(self, point: Point) -> Base | None:
+        """The matrix's own base of that name, or else a flavour's built-in one."""
+        name = point.base or ""
+        if name in self.bases or versions.flavour(name) != name:
+            return self.bases.get(name)
+        if point.choice and point.choice.cuda == name:
+            return Base(name, point.choice.base, point.choice.build)
+        return Base(name, *bases.built_in(name))
+
     def _chosen_targets(self) -> tuple[Target, ...]:
         chosen = self.targets if self.block.targets is None else [CPU.name, *self.block.targets]
         return tuple(target for name, target in self.targets.items() if target and name in chosen)
 
     def _problems(self, point: Point) -> Iterator[tuple[str, str]]:
         """What is wrong with a point, each with the key to blame."""
-        base, cuda, torch, python = (point[axis] or "" for axis in names.AXES)
-        if base and base not in self.bases and not self.block.base:
-            yield "cuda", f"no base is named {base!r}. Add it to `bases`, or set `base`. {suggestion(base, self.bases)}"
-        if torch == PREINSTALLED:
-            yield from self._preinstalled_problems(base, python)
+        if point.torch == PREINSTALLED:
+            yield from self._preinstalled_problems(point.base or "", point.python or "")
         else:
-            yield from self._wheel_problems(torch, cuda, python)
-        yield from self._toolkit_problems(base, cuda)
-        if python and versions.numbers(python) < OLDEST_PYTHON:
-            yield "python", f"Python {python} is too old for the probes. Choose 3.8 or later."
+            yield from self._wheel_problems(point)
+        yield from self._toolkit_problems(self._base(point), point.cuda or "")
+        if point.python and versions.numbers(point.python) < OLDEST_PYTHON:
+            yield "python", f"Python {point.python} is too old for the probes. Choose 3.8 or later."
 
     def _preinstalled_problems(self, base: str, python: str) -> Iterator[tuple[str, str]]:
         declared = self.bases.get(base)
-        if not base:
-            yield "torch", "`torch: preinstalled` needs a `base`. Add one."
+        if not base or (base not in self.bases and versions.flavour(base) == base):
+            yield "torch", "`torch: preinstalled` needs a `base` that holds torch. Add one to `bases`, and name it."
         elif declared and python and not _satisfies(declared.python, python):
             yield "python", "`torch: preinstalled` keeps the base's own Python. Remove `python` from this block."
 
-    def _wheel_problems(self, torch: str, cuda: str, python: str) -> Iterator[tuple[str, str]]:
-        if not cuda:
-            yield "cuda", "`cuda` is missing. Add a wheel flavour, such as cu121 or cpu."
+    def _wheel_problems(self, point: Point) -> Iterator[tuple[str, str]]:
+        torch = point.torch
+        if point.question:
+            if point.choice is None:
+                wheel = f"`torch: {torch}` for {point.question.conditions}"
+                yield "torch", f"the index has no wheel of {wheel}. Change or exclude it."
         elif versions.numbers(torch) < OLDEST_TORCH:
             yield "torch", f"torch {torch} is too old for the probes. Choose 1.13 or later."
+        elif not point.python:
+            needed = f"the project requires Python {self._requires_python}"
+            yield "torch", f"{needed}, for which torch {torch} has no wheel. Choose another torch."
         elif not self.block.index_url:
-            reason = releases.why_no_wheel(torch, cuda, python)
+            reason = releases.why_no_wheel(torch, point.cuda or "", point.python)
             if reason:
                 yield "torch", reason
 
-    def _toolkit_problems(self, base: str, cuda: str) -> Iterator[tuple[str, str]]:
-        declared = self.bases.get(base)
-        if not (declared and self.block.extensions and cuda.startswith("cu")):
+    def _toolkit_problems(self, base: Base | None, cuda: str) -> Iterator[tuple[str, str]]:
+        if not (base and self.block.extensions and cuda.startswith("cu")):
             return
-        tagged_major = re.search(r"(?:^|/)cuda:(\d\d)\.\d", declared.build)
+        tagged_major = re.search(r"(?:^|/)cuda:(\d\d)\.\d", base.build)
         if tagged_major and tagged_major[1] != cuda[2:-1]:
-            yield "extensions", wrong_toolkit(declared.build, tagged_major[1], cuda)
+            yield "extensions", wrong_toolkit(base.build, tagged_major[1], cuda)
 
-    def _index_url(self, torch: str, cuda: str | None) -> str | None:
+    def _index_url(self, point: Point) -> str | None:
         """Where torch comes from. None is the default index, which has one flavour of each release."""
         if self.block.index_url:
             return self.block.index_url
-        known = releases.release(torch)
-        if known and known.pypi_flavour(self.block.platform) == cuda:
-            return None
-        return f"{PYTORCH_INDEX}/{cuda}"
+        if point.choice:
+            on_default_index = point.choice.on_default_index
+        else:
+            known = releases.release(point.torch)
+            on_default_index = known is not None and known.pypi_flavour(self.block.platform) == point.cuda
+        return None if on_default_index else f"{PYTORCH_INDEX}/{point.cuda}"
+
+    @property
+    def _requires_python(self) -> str | None:
+        project = self._needs.project
+        return project.requires_python if project else None
 
     @cached_property
     def _own_code(self) -> dict[str, Any]:
@@ -191,7 +184,7 @@ class Expansion:
         block = self.block
         return {
             "extensions": reader.extensions(self.place_of("extensions"), block.extensions),
-            "probes": reader.probes(self.place_of("probes"), block.probes),
+            "probes": reader.probes(self.place_of("probes"), block.probes, self._needs.project),
             "require": reader.required(self.place_of("require"), block.require),
             "waivers": reader.waivers(self.place_of("waive"), block.waive),
         }
@@ -200,7 +193,8 @@ class Expansion:
     def _needs(self) -> Needs:
         block = self.block
         project = read_project(self.document, self.place_of("project"), block.project) if block.project else None
-        return read_needs(self.document, self.place_of, block.packages, block.requirements, project)
+        packages = [*block.packages, *tools_for(block.probes, block.packages)]
+        return read_needs(self.document, self.place_of, packages, block.requirements, project)
 
 
 def wrong_toolkit(image: str, toolkit: str, cuda: str) -> str:

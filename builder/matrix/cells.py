@@ -14,6 +14,7 @@ from builder.matrix.requirements import Needs
 
 if TYPE_CHECKING:
     from builder.facts.faults import Fault
+    from builder.matrix.floating import Question
     from builder.matrix.package_metadata import Declaration
 
 
@@ -115,10 +116,16 @@ class Cell:
     needs: Needs = field(default_factory=Needs)
     project: OwnProject | None = None
     compiler: bool = True  # the image can run `torch.compile`
+    follows_default_flavour: bool = field(default=False, compare=False)  # its block leaves `cuda` to the index
+
+    @property
+    def needs_toolkit(self) -> bool:
+        """Whether anything is compiled in the base's `build` image."""
+        return bool(self.extensions) or bool(self.project and self.cuda != "cpu" and self.project.has_cuda_sources)
 
     @property
     def has_build_image(self) -> bool:
-        return bool(self.extensions) and self.base.build != self.base.image
+        return self.base.build != self.base.image and self.needs_toolkit
 
     @property
     def adds_packages(self) -> bool:
@@ -147,6 +154,9 @@ class Matrix:
     targets: tuple[Target, ...]
     gpus: dict[str, str] = field(default_factory=dict)  # the user's own, with their capabilities
     faults: tuple["Fault", ...] = ()  # the user's own
+    # What `latest` and ranges ask of an index, each with the names of its cells.
+    questions: dict["Question", list[str]] = field(default_factory=dict)
+    open_questions: tuple["Question", ...] = ()  # those that are not locked yet, whose cells are guessed
 
     def select(self, globs: Sequence[str]) -> list[Cell]:
         """The cells whose names match any glob, or all without one. A glob that matches none is an error."""

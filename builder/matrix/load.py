@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from builder.errors import BadInput, nearest_spelling
-from builder.facts import gpus, versions
+from builder.facts import gpus
 from builder.facts.values import NAME
-from builder.matrix import names
-from builder.matrix.blocks import Expansion, Point
-from builder.matrix.cells import CPU, Base, Cell, Matrix, Target
+from builder.matrix import names, points
+from builder.matrix.blocks import Expansion
+from builder.matrix.cell_list import CellList
+from builder.matrix.cells import CPU, Base, Matrix, Target
+from builder.matrix.floating import Answers
 from builder.matrix.globs import check_globs
 from builder.matrix.own_faults import read_faults
 from builder.matrix.schema import BaseEntry, Block, Exclusion, MatrixFile, TargetEntry
@@ -19,8 +21,11 @@ from builder.util.yaml_file import Document, Place
 MAX_CELLS = 5000
 
 
-def load_matrix(path: Path) -> Matrix:
-    """Reads and expands a matrix. Raises BadInput with all of its problems at once."""
+def load_matrix(path: Path, *, answers: Answers | None = None) -> Matrix:
+    """Reads and expands a matrix. Raises BadInput with all of its problems at once.
+
+    `answers` stand in for the releases that are frozen beside it.
+    """
     if not path.exists():
         raise BadInput(f"{path} does not exist. Run `torchmatrix init` to write one, or name yours with --matrix.")
     document = Document(path)
@@ -33,13 +38,22 @@ def load_matrix(path: Path) -> Matrix:
     expansions = _expansions(document, outline, bases, targets)
     exclusions = _exclusions(document, outline)
     has_every_block = is_whole and len(expansions) == len(outline.matrix)
-    cells = _cells(document, expansions, exclusions, has_every_block=has_every_block)
-    if document.is_clean:
+    listed = CellList(document, exclusions, answers)
+    for expansion in expansions:
+        listed.add(expansion)
+        _check_size(document, len(listed.cells))
+    cells = listed.cells
+    if has_every_block:
+        listed.check_exclusions()
+    # Until the index has been asked, a range may yet give cells.
+    if document.is_clean and (cells or not listed.open_questions):
         check_globs(expansions, cells)
-    if not cells and document.is_clean:
-        document.complain(("matrix",), "there are no cells. Add a block under `matrix`, or exclude less.")
+    if document.is_clean and not cells and not listed.open_questions:
+        cure = "No release is in its ranges, so widen one" if listed.questions else "Add a block under `matrix`"
+        document.complain(("matrix",), f"there are no cells. {cure}, or exclude less.")
     document.check()
-    return Matrix(tuple(cells), tuple(target for target in targets.values() if target), outline.gpus, faults)
+    declared = tuple(target for target in targets.values() if target)
+    return Matrix(tuple(cells), declared, outline.gpus, faults, listed.questions, tuple(listed.open_questions))
 
 
 def _expansions(
@@ -55,10 +69,14 @@ def _expansions(
         is_whole = whole_block and whole_defaults
         if is_whole or (_axes_survived(defaults, outline.defaults) and _axes_survived(block, entry)):
             expansions.append(expansion)
-    if sum(expansion.size() for expansion in expansions) > MAX_CELLS:
+    _check_size(document, sum(points.size(expansion.block) for expansion in expansions))
+    return expansions
+
+
+def _check_size(document: Document, cells: int) -> None:
+    if cells > MAX_CELLS:
         document.complain(("matrix",), f"the matrix goes over the limit of {MAX_CELLS:,} cells. Split it.")
         document.check()
-    return expansions
 
 
 def _exclusions(document: Document, outline: MatrixFile) -> dict[int, Exclusion]:
@@ -107,53 +125,3 @@ def _target(document: Document, name: str, written: Any, own_gpus: dict[str, str
         document.complain(("targets", name, "gpu"), gpus.unknown(entry.gpu, own_gpus))
         return None
     return Target(name, gpu, entry.driver)
-
-
-def _cells(
-    document: Document, expansions: list[Expansion], exclusions: dict[int, Exclusion], *, has_every_block: bool
-) -> list[Cell]:
-    cells: list[Cell] = []
-    taken: dict[str, Point] = {}
-    used: set[int] = set()
-    for expansion in expansions:
-        for point in expansion.points():
-            name = expansion.name(point)
-            matching = {index for index, rule in exclusions.items() if _excludes(rule, point | {"name": name})}
-            if matching:
-                used |= matching
-                continue
-            if name:
-                # Names become folders, and some file systems ignore case.
-                first = taken.setdefault(name.lower(), point)
-                if first is not point:
-                    expansion.complain("name", f"two cells are named {name!r}. {_name_hint(point, first)}")
-            cell = expansion.cell(name, point)
-            if cell:
-                cells.append(cell)
-    if has_every_block:
-        for index in exclusions.keys() - used:
-            document.complain(("exclude", index), "this exclusion matches no cell. Correct it or remove it.")
-    return cells
-
-
-def _excludes(exclusion: Exclusion, point: Point) -> bool:
-    def matches(key: str) -> bool:
-        value = point[key] or ""
-        listed = getattr(exclusion, key)
-        if key in ("torch", "python"):
-            return any(versions.starts_with(value, prefix) for prefix in listed)
-        return value in listed
-
-    keys = exclusion.model_fields_set
-    return bool(keys) and all(map(matches, keys))
-
-
-def _name_hint(point: Point, other: Point) -> str:
-    if point == other:
-        return "Remove one, or give it a `name` of its own."
-    template = "{{ cuda }}-torch{{ torch }}" if point["torch"] != other["torch"] else names.DEFAULT
-    if point["base"] != other["base"]:
-        template = template.replace("cuda", "base")
-    if point["python"] != other["python"]:
-        template += "-py{{ python }}"
-    return f'Tell them apart with a template, such as name: "{template}"'

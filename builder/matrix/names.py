@@ -7,7 +7,7 @@ from jinja2 import StrictUndefined, Template, TemplateError, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from builder.errors import suggestion
-from builder.facts.values import NAME
+from builder.facts import values
 from builder.facts.versions import minor
 
 DEFAULT = "{{ cuda }}-torch{{ torch | minor }}"
@@ -44,6 +44,12 @@ def _compile(source: str) -> Template:
     return jinja.from_string(tree)
 
 
+def default_template(axes: dict[str, str | None]) -> str:
+    if axes["torch"] == values.LATEST:
+        return "torch-latest" if axes["cuda"] == values.DEFAULT else "{{ cuda }}-torch-latest"
+    return DEFAULT if axes["cuda"] else "{{ base }}"
+
+
 def render_name(source: str, axes: dict[str, str | None]) -> str:
     """Fills in a template. Raises ValueError if it fails, or gives no valid image tag."""
     variables = {axis: value for axis, value in axes.items() if value is not None}
@@ -51,7 +57,7 @@ def render_name(source: str, axes: dict[str, str | None]) -> str:
         name = _compile(source).render(variables)
     except (TemplateError, TypeError, RecursionError) as error:
         raise ValueError(f"the name's template fails ({error}). It can use: {', '.join(AXES)}.") from error
-    if not re.fullmatch(NAME, name):
+    if not re.fullmatch(values.NAME, name):
         raise ValueError(
             f"{name[:120]!r} is not a valid image tag. "
             "Use up to 100 letters, digits, '_', '.' and '-', and start with neither '.' nor '-'."

@@ -45,7 +45,7 @@ class WaiverEntry(Section):
 
 class Axes(Section):
     base: Annotated[list[values.Name], NOT_EMPTY, OneOrMore] | None = None
-    cuda: Annotated[list[values.Flavour], NOT_EMPTY, OneOrMore] | None = None
+    cuda: Annotated[list[values.FlavourOrDefault], NOT_EMPTY, OneOrMore] | None = None
     torch: Annotated[list[values.Torch], NOT_EMPTY, OneOrMore] | None = None
     python: Annotated[list[values.Python], NOT_EMPTY, OneOrMore] | None = None
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from builder.facts import cuda, releases, versions
+from builder.facts import bases, ranges, releases, versions
 from builder.facts.faults import Fault
 from builder.facts.releases import Release
-from builder.matrix.blocks import DEFAULT_PYTHON
 from builder.matrix.cells import Cell, Target
 from builder.verdicts import software
 from builder.verdicts.evidence import Evidence
@@ -30,14 +29,25 @@ class Suggestion:
 
     def block(self, cells: Sequence[Cell]) -> str:
         """Entries to merge into a matrix that has these cells, under names that are free there."""
-        name = f"{self.flavour}-torch{versions.minor(self.torch)}"
+        usual_name = name = f"{self.flavour}-torch{versions.minor(self.torch)}"
         while name in {cell.name for cell in cells}:
             name += "-more"
-        keys = {"name": name, "base": name, "cuda": self.flavour, "torch": self.torch, "python": self.python}
+        # The matrix's `defaults` may set any axis, and its `bases` may replace a built-in one.
+        keys = {"cuda": self.flavour, "torch": self.torch, "python": self.python}
         if self.platform != releases.X86_64:
             keys["platform"] = self.platform
+        is_built_in = self.base == bases.built_in(self.flavour)[0]
+        if not is_built_in or not all(map(_has_built_in_base, cells)):
+            keys = {"base": name} | keys
+        if name != usual_name or "base" in keys:
+            keys = {"name": name} | keys
         entry = ", ".join(f"{key}: {value}" for key, value in keys.items())
-        return f"bases:\n  {name}: {self.base}\nmatrix:\n  - {{{entry}}}\n"
+        own_base = f"bases:\n  {name}: {self.base}\n" if "base" in keys else ""
+        return f"{own_base}matrix:\n  - {{{entry}}}\n"
+
+
+def _has_built_in_base(cell: Cell) -> bool:
+    return cell.cuda is not None and (cell.base.name, cell.base.image) == (cell.cuda, bases.built_in(cell.cuda)[0])
 
 
 def verdict_by_facts(stack: Stack, target: Target, own_faults: Sequence[Fault] = ()) -> Verdict:
@@ -54,7 +64,7 @@ def suggest(
         version = _version_in(release, torch)
         if version is None:
             continue
-        python = DEFAULT_PYTHON if release.supports_python(DEFAULT_PYTHON) else release.python[0]
+        python = ranges.default_python(version, None) or release.python[0]
         flavours = _pypi_first(release) if target.gpu else ["cpu"]
         for flavour in flavours:
             on_bases = []
@@ -86,8 +96,7 @@ def _pypi_first(release: Release) -> list[str]:
 
 def _bases(flavour: str) -> list[str]:
     """The wheels bring their own CUDA, so a plain base serves where NVIDIA's refuses the driver."""
-    nvidia_base = cuda.image(versions.toolkit(flavour))
-    return [nvidia_base, PLAIN_BASE] if nvidia_base else [PLAIN_BASE]
+    return [bases.built_in(flavour)[0], PLAIN_BASE]
 
 
 def _rank(suggestion: Suggestion) -> tuple[int, int, int]:

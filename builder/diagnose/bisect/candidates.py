@@ -1,22 +1,17 @@
 """Which torch releases lie between two, and the cell that each of them makes."""
 
-import re
-import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from builder.errors import Outage
-from builder.facts import releases, versions
+from builder.facts import bases, releases, versions
 from builder.matrix.blocks import PYTORCH_INDEX
-from builder.matrix.cells import Cell
+from builder.matrix.cells import Base, Cell
 from builder.matrix.project import Project
 from builder.pipeline.lock.platforms import uv_platform
-from builder.runtimes import uv
-from builder.util import temporary
+from builder.pipeline.lock.torch_index import TorchIndex
 from builder.util.progress import Task
-from builder.util.tool_failures import diagnose
 
 
 @dataclass
@@ -29,6 +24,7 @@ class Candidates:
     ends: tuple[str, str]
     task: Task
     _offered: dict[str | None, set[str]] = field(default_factory=dict)  # by index; None is PyPI
+    _new_flavours: dict[str, str] = field(default_factory=dict)  # of PyPI's releases that the facts do not know
 
     def between(self) -> list[str]:
         """The releases from the first end to the second. An end such as 2.4 is the newest 2.4.x."""
@@ -48,7 +44,15 @@ class Candidates:
         if version not in self._offered_by(index):
             return None
         flavour = self.flavour or self._pypi_flavour(version)
-        return replace(self.cell, name=f"bisect-{self.cell.name[:80]}", torch=version, cuda=flavour, index_url=index)
+        assert flavour
+        name = f"bisect-{self.cell.name[:80]}"
+        return replace(self.cell, name=name, base=self._base(flavour), torch=version, cuda=flavour, index_url=index)
+
+    def _base(self, flavour: str) -> Base:
+        """A built-in base follows the flavour, so that extensions find their toolkit. The user's own stays."""
+        base = self.cell.base
+        is_built_in = (base.image, base.build) == bases.built_in(self.cell.cuda or "cpu") and not base.python
+        return Base(flavour, *bases.built_in(flavour)) if is_built_in else base
 
     def _in_facts(self) -> set[str]:
         """Every release that torchmatrix knows, in the two ends' series and those between."""
@@ -61,7 +65,11 @@ class Candidates:
 
     def _pypi_flavour(self, version: str) -> str | None:
         release = releases.release(version)
-        return release.pypi_flavour(self.cell.platform) if release else None
+        if release:
+            return release.pypi_flavour(self.cell.platform)
+        if version not in self._new_flavours and version in self._offered_by(None):
+            self._new_flavours[version] = self._index(None).flavour(Version(version), self.cell.python or "")
+        return self._new_flavours.get(version)
 
     def _index_for(self, version: str) -> str | None:
         """Where that release comes from: the cell's own index, PyTorch's, or None for PyPI."""
@@ -75,36 +83,14 @@ class Candidates:
 
     def _offered_by(self, index: str | None) -> set[str]:
         if index not in self._offered:
-            self._offered[index] = set(self._list_releases(index))
+            low, high = sorted(map(versions.numbers, self.ends))
+            wanted = SpecifierSet(f">={low[0]}.{low[1]},<{high[0]}.{high[1] + 1}")
+            offered = self._index(index).releases(wanted, self.cell.python or "")
+            self._offered[index] = {version.base_version for version in offered}
         return self._offered[index]
 
-    def _list_releases(self, index: str | None) -> Iterator[str]:
-        """uv has no listing, so it is asked for the newest release, then for the newest below that."""
-        low, high = sorted(map(versions.numbers, self.ends))
-        ceiling = f"{high[0]}.{high[1] + 1}"
-        while True:
-            newest = self._newest(index, f"torch>={low[0]}.{low[1]},<{ceiling}")
-            if not newest:
-                return
-            yield newest
-            ceiling = newest
-
-    def _newest(self, index: str | None, requirement: str) -> str | None:
-        """The newest release that meets the requirement, and has a wheel for the cell."""
-        options = ["--python", sys.executable, "--python-version", self.cell.python or ""]
-        options += ["--python-platform", uv_platform(self.cell), "--only-binary=:all:", "--prerelease=disallow"]
-        with temporary.folder() as folder:
-            (folder / "torch.in").write_text(requirement)
-            url = self.project.site.index_mirror(index) if index else None
-            done = uv.run(
-                self.project, self.task, "pip", "compile", "--no-deps", *options, folder / "torch.in", index=url
-            )
-        pin = re.search(r"^torch==([\d.]+)", done.output, re.MULTILINE)
-        if pin:
-            return pin[1].rstrip(".")
-        if "No solution found" not in done.output or re.search("401 Unauthorized|403 Forbidden", done.output):
-            raise diagnose(done.output, Outage("The index's torch releases cannot be listed. Check the index."))
-        return None
+    def _index(self, url: str | None) -> TorchIndex:
+        return TorchIndex(self.project, url, uv_platform(self.cell), self.task)
 
 
 def _newest_matching(prefix: str, available: set[str]) -> str:

@@ -7,8 +7,9 @@ from builder.diagnose.explain.findings import ANY_GPU, Finding, blockers, condit
 from builder.diagnose.explain.scenarios import Scenario
 from builder.facts import cuda, releases, versions
 from builder.facts.faults import Fault
+from builder.facts.ranges import OLDEST_TORCH
 from builder.facts.releases import Release
-from builder.matrix.blocks import OLDEST_TORCH, PYTORCH_INDEX
+from builder.matrix.blocks import PYTORCH_INDEX
 from builder.matrix.cells import Target
 from builder.verdicts import from_facts, software
 from builder.verdicts.software import Stack

@@ -8,7 +8,7 @@ from builder.diagnose.explain.environment import Environment
 from builder.diagnose.explain.scenarios import Scenario, is_release
 from builder.facts import cuda, releases, versions
 from builder.facts.faults import LIBRARIES
-from builder.matrix.blocks import DEFAULT_PYTHON, OLDEST_PYTHON, OLDEST_TORCH
+from builder.facts.ranges import DEFAULT_PYTHON, OLDEST_PYTHON, OLDEST_TORCH
 from builder.verdicts.software import Stack
 from builder.verdicts.suggestions import PLAIN_BASE
 
