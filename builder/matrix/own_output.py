@@ -56,7 +56,7 @@ class _Output:
 
     def holds(self, name: str) -> bool:
         parts = name.split("/")
-        if parts[-1] == "known-good.json":
+        if parts[-1] == "known-good.json" or parts[-2:] == ["images", "torch-releases.json"]:
             return True
         if not FOLDERS.search(name):
             return False

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.e2e.runtimes.cells import real_torch
 from tests.support.projects import COMPILED_PROJECT, DESCRIBE, SCM_PROJECT, TORCH, commit, write_files
 from tests.support.samples import write_matrix, write_site
 
@@ -27,6 +28,24 @@ MESON = """
     python.extension_module('_C', 'ops.cpp', install: true, subdir: 'demo')
     python.install_sources('demo/__init__.py', subdir: 'demo')
 """
+TORCH_EXTENSION = {
+    "setup.py": """
+        from setuptools import setup
+        from torch.utils.cpp_extension import BuildExtension, CppExtension
+
+        setup(name="demo", version="1", packages=["demo"], cmdclass={"build_ext": BuildExtension},
+              ext_modules=[CppExtension("demo._C", ["ops.cpp"], extra_compile_args=["-O0", "-g0"])])
+    """,
+    "ops.cpp": """
+        #include <ATen/core/Tensor.h>
+        #include <torch/library.h>
+        TORCH_LIBRARY(demo, library) { library.def("twice", [](const at::Tensor& x) { return x.mul(2); }); }
+    """,
+    "demo/__init__.py": """
+        import importlib.util, torch
+        torch.ops.load_library(importlib.util.find_spec("demo._C").origin)
+    """,
+}
 BACK_ENDS = {
     "hatchling.build": (["hatchling", "hatch-vcs"], DYNAMIC + '[tool.hatch.version]\nsource = "vcs"\n', MODULE),
     "flit_core.buildapi": (["flit-core"], STATIC, MODULE),
@@ -126,3 +145,13 @@ def test_an_extension_may_use_setuptools_scm(project):
     write_matrix(project, {key: value for key, value in BLOCK.items() if key != "project"} | {"extensions": ["./ops"]})
     script = "import demo, os; print(os.listdir(demo.__path__[0] + '/images'))"
     assert output(build(project), "python", "-c", script) == ["['cat.png']"]
+
+
+@pytest.mark.slow
+def test_a_torch_extension_is_built_against_the_cells_real_torch(project, torch_index, standins, pythons):
+    torch_index.add(real_torch())
+    write_site(project, torch_index=torch_index, python=str(pythons))
+    write_matrix(project, BLOCK | {"torch": "1.13", "python": "3.8"})
+    write_files(project.path, TORCH_EXTENSION)
+    script = "import torch, demo; print(*torch.ops.demo.twice(torch.arange(3)).tolist())"
+    assert output(build(project), "python", "-c", script) == ["0", "2", "4"]

@@ -70,12 +70,12 @@ def test_a_wrong_project_is_bad_input(tmp_path, path, text, problem):
 def test_only_cuda_sources_that_are_compiled_need_the_build_image(tmp_path):
     write_files(tmp_path, COMPILED_PROJECT | {".gitignore": "old/\n", "old/kernel.cu": ""})
     assert cells(tmp_path)[0].project.is_compiled
-    assert not cells(tmp_path)[0].project.has_cuda_sources
+    assert [cell.has_build_image for cell in cells(tmp_path)] == [False, False]
     write_files(tmp_path, {"kernel.cu": ""})
-    assert cells(tmp_path)[0].project.has_cuda_sources
+    assert [cell.has_build_image for cell in cells(tmp_path)] == [True, False]
     (tmp_path / "setup.py").unlink()
     write_files(tmp_path, {"pyproject.toml": POETRY, "my_app/__init__.py": ""})
-    assert not cells(tmp_path)[0].project.has_cuda_sources
+    assert [cell.has_build_image for cell in cells(tmp_path)] == [False, False]
 
 
 @pytest.mark.parametrize("in_git", [True, False])
@@ -89,6 +89,7 @@ def test_the_snapshot_has_the_users_files_and_nothing_else(tmp_path, in_git):
     ]
     others = [".env", "src/demo/.netrc", "src/demo/weights.bin", "env/pyvenv.cfg", "env/lib/a.py", ".dockerignore"]
     others += ["build/lib/demo/old.py", "src/demo/_C.cpython-311-x86_64-linux-gnu.so", "ci/known-good.json"]
+    others += ["ci/images/torch-releases.json"]
     write_files(tmp_path, SCM_PROJECT)
     if in_git:
         commit(tmp_path)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.projects import COMPILED_PROJECT, DESCRIBE, SCM_PROJECT, TORCH, commit, write_files
 from tests.support.samples import read_lock, write_matrix, write_site
+from tests.support.wheels import wheel
 
 pytestmark = pytest.mark.slow
 BLOCK = {"cuda": "cpu", "torch": "2.4", "project": ".", "compiler": False}
@@ -13,8 +14,6 @@ BLOCK = {"cuda": "cpu", "torch": "2.4", "project": ".", "compiler": False}
 def _site(project, engine, standins, torch_index):
     torch_index.add(TORCH)
     write_site(project, torch_index=torch_index, **standins.site())
-    yield
-    project.run("prune", "--all", "--runtime=docker")
 
 
 def build(project, engine):
@@ -55,7 +54,7 @@ def test_compiled_parts_build_without_a_compiler_in_the_image(project, engine, s
     assert output(engine, image, "sh", "torchrun; command -v g++ ninja || echo bare") == ["2.4.0+cpu", "bare"]
     assert "build" not in read_lock(project, "test-project-cpp")
 
-    # Another version makes the engine compile again, and then the first comes back from the compiler, not its cache.
+    # This makes the engine compile again, which must give the same bytes.
     project.write("NOTES", "no part of the wheel")
     assert build(project, engine).id == image.id
 
@@ -64,20 +63,14 @@ def test_compiled_parts_build_without_a_compiler_in_the_image(project, engine, s
 
 
 def test_cuda_sources_are_compiled_in_the_build_image_after_the_extensions(project, engine, standins, torch_index):
-    from tests.support.wheels import wheel
-
     torch_index.add(
-        wheel("torch", "2.4.0+cu121", files={"torch.py": "__version__ = 0\nclass version: cuda = '12.1'\n"})
+        wheel("torch", "2.4.0+cu118", files={"torch.py": "__version__ = 0\nclass version: cuda = '11.8'\n"})
     )
-    setup = COMPILED_PROJECT["setup.py"].replace("import torch", "import os, helper, torch")
-    setup = (
-        setup.replace("torch.__version__", 'os.getenv("CUDA_VERSION")')
-        .replace("f'\"", "f'''\"")
-        .replace("\"')", "\"''')")
-    )
+    setup = COMPILED_PROJECT["setup.py"].replace("import torch", 'import os, helper; cuda = os.getenv("CUDA_VERSION")')
+    setup = setup.replace("torch.__version__", "cuda")
     write_files(project.path, COMPILED_PROJECT | {"setup.py": setup, "kernel.cu": ""})
     project.write("helper/setup.py", "import setuptools; setuptools.setup(name='helper', py_modules=['helper'])")
     project.write("helper/helper.py", "")
-    block = BLOCK | {"name": "test-project-cu", "cuda": "cu121", "extensions": ["./helper"]}
-    write_matrix(project, block, base={"image": standins.DEBIAN, "build": standins.CUDA_121})
-    assert output(engine, build(project, engine), "python", "import demo, helper; print(demo.ANSWER)") == ["12.1.1"]
+    block = BLOCK | {"name": "test-project-cu", "cuda": "cu118", "extensions": ["./helper"]}
+    write_matrix(project, block, base={"image": standins.DEBIAN, "build": standins.CUDA_118})
+    assert output(engine, build(project, engine), "python", "import demo, helper; print(demo.ANSWER)") == ["11.8.0"]
