@@ -1,29 +1,43 @@
-"""Reads a requirements file into plain requirement strings."""
+"""The keys `packages` and `requirements`, and the project's dependencies. The package `needs` has the readers."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from builder.errors import BadInput
 from builder.facts import values
-from builder.facts.values import check_requirement
+from builder.matrix.needs.model import Needs
 from builder.matrix.own_project import OwnProject
-from builder.util import masking
-from builder.util.user_text import read_text
+from builder.util.user_text import shown
 from builder.util.yaml_file import Document, Place
+from probes.protocol.secrets import holds_secret
 
-PackageLine = values.Requirement
+__all__ = ["Needs", "PackageLine", "read_needs"]
+
+PLAIN = re.compile(r"[A-Za-z0-9][\w.\[\],<>=!~*+-]*(?<!\.whl)(?<!\.zip)(?<!\.gz)", re.ASCII)
 
 
-@dataclass(frozen=True)
-class Needs:
-    """What a block asks the resolver for, beside torch."""
+def _package_line(text: str) -> str:
+    if PLAIN.fullmatch(text):
+        return values.check_requirement(text)
+    from builder.matrix.needs import lines
 
-    packages: tuple[str, ...] = ()  # requirements that can be read without uv
-    # The canonical names of the packages that the user asked for directly, as far as they show without uv.
-    named: tuple[str, ...] = field(default=())
-    project: OwnProject | None = None  # the block's, or the one that a line such as `-e .` names
+    # What a variable stands for is not in the matrix.
+    literal = re.sub(r"://([^/@\s:]*:)?\$\{\w+\}(:[\w-]*)?@", "://", text)
+    if holds_secret(re.sub(r"[\w-]+=\$\{\w+\}", "", literal)):
+        raise ValueError("this URL holds a secret. Write a variable such as ${TOKEN} in its place, or use netrc.")
+    line = lines.parse_line(text)
+    if line.wanted is None and not any(value for _, value in line.options):
+        raise ValueError(
+            f"{shown(text)} is not a requirement. Put it on a requirement's line, or in a requirements file."
+        )
+    return line.wanted if isinstance(line.wanted, str) and not line.options else text.strip()
+
+
+PackageLine = Annotated[str, AfterValidator(_package_line)]
 
 
 def read_needs(
@@ -34,53 +48,32 @@ def read_needs(
     project: OwnProject | None,
 ) -> Needs:
     """Reads the keys `packages` and `requirements`, and the project's dependencies, and complains about mistakes."""
-    listed = list(packages)
-    for name in files:
-        listed += _read(document, place_of("requirements"), document.path.parent / name, seen=set())
-    distinct = tuple(dict.fromkeys(listed))
-    return Needs(distinct, tuple(dict.fromkeys(map(values.requirement_name, distinct))), project)
+    if not (packages or files or project):
+        return Needs()
+    from builder.matrix.needs.files import add_file
+    from builder.matrix.needs.gathering import Gathering
+    from builder.matrix.needs.locations import Source
+    from builder.matrix.needs.pip_file import add_line
 
+    root = document.path.parent.resolve()
+    gathering = Gathering(root, project.folder if project else None)
+    for number, text in enumerate(packages):
+        try:
+            add_line(gathering, text, Source("matrix", [root]))
+        except (ValueError, OSError, BadInput) as error:
+            document.complain((*place_of("packages"), number), str(error))
+    for number, name in enumerate(files):
+        try:
+            add_file(gathering, document.path.parent / Path(name))
+        except (ValueError, OSError, BadInput) as error:
+            document.complain((*place_of("requirements"), number), str(error))
+    if project or gathering.folders or gathering.declarations:
+        from builder.matrix.needs.folders import with_folders
 
-def _read(document: Document, place: Place, path: Path, *, seen: set[Path]) -> list[str]:
-    if path.resolve() in seen:
-        return []
-    seen.add(path.resolve())
-    if not path.resolve().is_relative_to(document.path.parent.resolve()):
-        document.complain(place, f"{path} is outside the matrix's folder. Move it inside.")
-        return []
-    try:
-        text = read_text(path)
-    except BadInput as error:
-        document.complain(place, str(error))
-        return []
-    requirements = []
-    for number, line in _logical_lines(text):
-        for url in re.findall(r"\w+://\S+", line):
-            masking.hide_url(url)  # a complaint may quote the line
-        include = re.fullmatch(r"(?:-r\s*|--requirement[\s=]+)(.+)", line)
-        option = re.search(r"(?:^|\s)(--?[a-z][a-z-]*)", line)
-        if include:
-            requirements += _read(document, place, path.parent / include[1], seen=seen)
-        elif option:
-            hint = "name torch's index with `index-url`, and mirrors in the site file"
-            if option[1] == "--hash":
-                hint = "the lock pins every hash itself"
-            document.complain_at(path, number, f"the option {option[1]} is not supported. Remove it; {hint}.")
-        else:
-            try:
-                requirements.append(check_requirement(line))
-            except ValueError as error:
-                document.complain_at(path, number, str(error))
-    return requirements
-
-
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each line without its comment and joined to its continuations, with the number of the last."""
-    pending = ""
-    for number, line in enumerate([*text.splitlines(), ""], 1):
-        pending += re.sub(r"(^|\s)#.*", "", line).rstrip()
-        if pending.endswith("\\"):
-            pending = pending[:-1]
-        elif pending:
-            yield number, pending.strip().replace("\t", " ")
-            pending = ""
+        key = "project" if project else "requirements" if files else "packages"
+        needs = with_folders(document, place_of(key), gathering, project)
+    else:
+        needs = gathering.needs(set())
+    for path, line, problem in gathering.problems:
+        document.complain_at(path, line, problem)
+    return needs

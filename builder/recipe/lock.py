@@ -1,4 +1,4 @@
-"""lock.json: what a cell is made of. It holds no URL, so it works through any mirror."""
+"""lock.json: what a cell is made of. It holds no mirror and no secret, so it works at any site."""
 
 import json
 from functools import cache
@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from builder.errors import BadInput
 from builder.facts.values import Digest, Image
@@ -49,13 +49,38 @@ class PythonPin(Pinned):
     build: Word | None = None
 
 
+class Origin(Pinned):
+    """Where a package comes from, if not from the default index or torch's."""
+
+    kind: Literal["index", "links", "url", "git", "file", "folder"]
+    # With no login or token. For `file` and `folder` it is a percent-encoded path from the matrix's folder.
+    url: Annotated[str, Field(pattern=r"^[A-Za-z0-9_./$%+~][A-Za-z0-9_.%/:@~+=${},!\[\]-]*$")]
+    ref: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_./+@~-]*$")] | None = (
+        None  # the branch or tag asked for
+    )
+    commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")] | None = None
+    subdirectory: Annotated[str, Field(pattern=r"^(\.?[A-Za-z0-9_+-]+[./]?)+$")] | None = None
+
+    @property
+    def is_tree(self) -> bool:
+        return self.kind in ("git", "folder")
+
+
 class Wheel(Pinned):
     name: Word
     version: Word
     index: Literal["default", "torch"] = "default"
     source_only: bool = False
     megabytes: Annotated[int, Field(ge=0)] = 0  # to download
-    hashes: Annotated[list[Digest], Field(min_length=1, fail_fast=True)]
+    hashes: Annotated[list[Digest], Field(fail_fast=True)]
+    origin: Origin | None = None
+
+    @model_validator(mode="after")
+    def _is_pinned(self) -> "Wheel":
+        is_git = self.origin is not None and self.origin.kind == "git"
+        if not (self.origin and self.origin.commit if is_git else self.hashes):
+            raise ValueError("it has neither a hash nor a commit")
+        return self
 
 
 class Source(Pinned):
@@ -72,8 +97,10 @@ class WheelPins(Pinned):
     preinstalled: dict[Word, Word] = Field(default_factory=dict)  # what is needed from the base, and kept
     packages: list[Wheel] = Field(default_factory=list, fail_fast=True)
     extensions: list[Source] = Field(default_factory=list, fail_fast=True)
-    # For the extensions; they stay out of the image.
+    # For the extensions and the project; they stay out of the image.
     build_tools: list[Wheel] = Field(default_factory=list, fail_fast=True)
+    # What the user asked for directly, where only locking could tell the name.
+    named: list[Word] = Field(default_factory=list, fail_fast=True)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -114,6 +141,8 @@ class Lock(Pinned):
         downloads = [f"apt: {package}" for package in cell.apt]
         if cell.extensions:
             downloads.append("apt: the extensions' compiler")
+        if cell.project and cell.project.is_compiled and not cell.compiler:
+            downloads.append("apt: the project's compiler")
         if self.wheels:
             downloads += [f"build requirements of {wheel.name}" for wheel in self.wheels.packages if wheel.source_only]
         return downloads
@@ -127,10 +156,15 @@ def wheel_request(cell: Cell, base: ImagePin | None) -> str:
     # A block's key that changes what is locked goes here, after `Block` (matrix/schema.py), `Cell` (matrix/cells.py)
     # and `Expansion.cell` (matrix/blocks.py). Append it only when it is set, or every stored lock becomes outdated.
     asked: list[object] = [cell.torch, cell.cuda, cell.python, cell.index_url, cell.platform, cell.base.image]
-    asked += [sorted(cell.packages), sorted(cell.overrides)]
+    packages = {*cell.packages}.difference(cell.needs.packages).union(cell.needs.as_written)
+    asked += [sorted(packages), sorted(cell.overrides)]
     asked += [[extension.requirement, extension.digest] for extension in cell.extensions]
     if cell.preinstalled and cell.adds_packages:
         asked.append(base.identity if base else None)
+    if cell.needs.request:
+        asked.append(cell.needs.request)
+    if not cell.compiler:
+        asked.append("no compiler")
     return fingerprint(asked)[:16]
 
 

@@ -11,6 +11,7 @@ from builder.recipe.lock import Lock
 from builder.runtimes import created, uv
 from builder.runtimes.base import Engine
 from builder.runtimes.build_secret import site_script
+from builder.runtimes.sources import source_contexts
 from builder.util.progress import Task
 
 # The date that site.sh gives to files. Zip files cannot hold one before 1980.
@@ -66,14 +67,15 @@ def build_options(
     """
     site = project.site
     script = scratch / "site"
-    script.write_text(site_script(site, cell), "utf-8", newline="\n")
+    script.write_text(site_script(site, cell, lock), "utf-8", newline="\n")
     options = [f"--tag={tag(cell)}", f"--platform={cell.platform}", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"]
     if site.network != "default":
         options.append(f"--network={site.network}")
     options.append(f"--secret=id=site,src={script}")
     if site.certificates:
         options.append(f"--secret=id=ca-bundle,src={site.certificates}")
-    for stage, source in _build_contexts(project, cell, lock, task).items():
+    contexts = _build_contexts(project, cell, lock, task) | source_contexts(project, cell, lock, scratch, task)
+    for stage, source in contexts.items():
         options.append(f"--build-context={stage}={source}")
     if cell.project and cell.project.is_package:
         options += _project_options(cell.project, scratch / "project", hashes_mounts=hashes_mounts)

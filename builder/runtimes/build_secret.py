@@ -8,7 +8,9 @@ from urllib.parse import urlsplit
 
 from builder.matrix.cells import Cell
 from builder.matrix.site import Site
-from builder.runtimes import uv
+from builder.recipe.layers import in_a_build, requirements
+from builder.recipe.lock import Lock, Wheel
+from builder.runtimes import sources, uv
 from builder.util import indexes, masking
 
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -16,7 +18,7 @@ PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 SCRATCH = "/dev/shm"
 
 
-def site_script(site: Site, cell: Cell) -> str:
+def site_script(site: Site, cell: Cell, lock: Lock | None = None) -> str:
     torch_index = site.index_mirror(cell.index_url) if cell.index_url else None
     indexes.note_use([site.default_index, torch_index], site.certificates)
     exported: dict[str, str | None] = {**uv.harmless_settings(), "UV_NO_WRAP": "1"}
@@ -26,12 +28,23 @@ def site_script(site: Site, cell: Cell) -> str:
     if site.python_mirror:
         exported["UV_PYTHON_INSTALL_MIRROR"] = site.python_mirror
     lines = [f"export {name}={shlex.quote(value)}" for name, value in exported.items() if value]
-    logins = _logins([site.default_index, torch_index, site.python_mirror])
+    locked = lock.wheels.packages if lock and lock.wheels else []
+    elsewhere = [wheel for wheel in locked if wheel.origin and not wheel.origin.is_tree]
+    urls = {wheel.name: _url_in_a_build(site, cell, wheel) for wheel in elsewhere}
+    if elsewhere:
+        listing = shlex.quote(requirements(elsewhere, lambda wheel: urls[wheel.name]))
+        lines += [f"printf %s {listing} > {SCRATCH}/elsewhere.txt", f"export ELSEWHERE={SCRATCH}/elsewhere.txt"]
+    logins = _logins([site.default_index, torch_index, site.python_mirror, *urls.values()])
     if logins:
         lines += [f"printf %s {shlex.quote(logins)} > {SCRATCH}/netrc", f"export NETRC={SCRATCH}/netrc"]
-    if cell.apt or cell.extensions:
+    if cell.apt or cell.extensions or cell.compiler or cell.project:
         lines += _apt_lines(site)
     return "\n".join(lines) + "\n"
+
+
+def _url_in_a_build(site: Site, cell: Cell, wheel: Wheel) -> str:
+    assert wheel.origin
+    return in_a_build(wheel) if wheel.origin.kind == "file" else sources.url_of(site, cell, wheel)
 
 
 def _logins(urls: list[str | None]) -> str:
@@ -41,7 +54,7 @@ def _logins(urls: list[str | None]) -> str:
     except (OSError, netrc.NetrcParseError):
         return ""
     lines = []
-    for host in sorted({urlsplit(url).hostname or "" for url in urls if url}):
+    for host in sorted({urlsplit(url).hostname or "" for url in urls if url and not url.startswith("file:")}):
         entry = known.authenticators(host)
         if entry:
             login, _, password = entry

@@ -6,6 +6,7 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 
 HARMLESS_SETTINGS = ("UV_HTTP_", "UV_CONCURRENT_", "UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_DOWNLOADS_JSON_URL")
 FOREIGN_SETTINGS = ("UV_", "PIP_", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX")
+
+# What git needs to reach a private repository. The settings in the user's home reach it anyway.
+GIT_SETTINGS = ("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_CONFIG_GLOBAL", "GIT_SSL_CAINFO")
 
 
 @cache
@@ -56,16 +60,26 @@ def environment(project: "Project", *, index: str | None = None) -> dict[str, st
         "UV_PYTHON_INSTALL_MIRROR": site.python_mirror,
         "UV_DEFAULT_INDEX": index or site.default_index,
         "SSL_CERT_FILE": site.certificates,
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_SSL_CAINFO": site.certificates,
     }
-    if any(has_token(url) for url in (index, site.default_index, *site.indexes.values()) if url):
+    in_requirements = any(address.has_token for cell in project.matrix.cells for address in cell.needs.addresses)
+    if in_requirements or any(has_token(url) for url in (index, site.default_index, *site.indexes.values()) if url):
         settings["UV_NO_CACHE"] = "1"  # uv's cache keeps the URLs that it fetched, less only their logins
     env = {key: value for key, value in inherited.for_installing().items() if not key.startswith(FOREIGN_SETTINGS)}
+    env |= {key: os.environ[key] for key in GIT_SETTINGS if key in os.environ}
     return env | harmless_settings() | {key: str(value) for key, value in settings.items() if value}
 
 
-def run(project: "Project", task: Task, *arguments: str | Path, index: str | None = None) -> processes.Finished:
-    """Runs uv with the site's settings. `index` replaces the default one."""
-    env = environment(project, index=index)
+def run(
+    project: "Project",
+    task: Task,
+    *arguments: str | Path,
+    index: str | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> processes.Finished:
+    """Runs uv with the site's settings, and these `variables`. `index` replaces the default one."""
+    env = environment(project, index=index) | dict(variables or {})
     if arguments[0] == "cache":
         env.pop("UV_NO_CACHE", None)
     indexes.note_use([index] if index else _indexes_of(project, task.name), project.site.certificates)

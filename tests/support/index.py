@@ -49,6 +49,7 @@ class Index:
         self.ca_bundle = None
         self.requests = []
         self._files = {}
+        self._others = {}
         self._faults = []
         self._lock = threading.Lock()
         self._recovered = threading.Event()
@@ -83,6 +84,19 @@ class Index:
         """Serve these files, replacing any of the same file name."""
         with self._lock:
             self._files.update({(None, item.filename): item for item in distributions})
+
+    def put(self, path, content):
+        """Serve any file at `{url}/{path}`, and return that URL."""
+        with self._lock:
+            self._others[f"{self.root}/{path}"] = content
+        return f"{self.url}/{path}"
+
+    def put_links(self, path, *distributions):
+        """Serve these files, and a page of links to them with no hashes, as `--find-links` takes. Returns its URL."""
+        links = [f'<a href="{self.url}/files/{quote(item.filename)}">{item.filename}</a>' for item in distributions]
+        for item in distributions:
+            self.put(f"files/{item.filename}", item.content)
+        return self.put(path, _page(links))
 
     def withdraw(self, *distributions):
         filenames = {item.filename for item in distributions}
@@ -120,7 +134,7 @@ class Index:
             if request.authorization != f"Basic {token}":
                 return 401, b""
         with self._lock:
-            body = self._site().get(request.path.rstrip("/"))
+            body = (self._site() | self._others).get(request.path.rstrip("/"))
         return (self.missing, b"") if body is None else (200, body)
 
     def _site(self):
@@ -181,7 +195,7 @@ class _Handler(BaseHTTPRequestHandler):
         path = unquote(urlsplit(self.path).path)
         status, body = self.server.index.answer(Request(self.command, path, self.headers["Authorization"]))
         self.send_response(status)
-        self.send_header("Content-Type", "application/octet-stream" if path.endswith((".whl", ".gz")) else "text/html")
+        self.send_header("Content-Type", "text/html" if body.startswith(b"<!DOCTYPE") else "application/octet-stream")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-cache")
         if status == 401:

@@ -1,8 +1,12 @@
 """The little that locking fetches itself, with the logins and certificates that uv would use."""
 
 import contextlib
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
 
 import requests
 
@@ -13,18 +17,25 @@ from builder.util.retries import retry
 RETRY_PAUSES = (1, 3)
 
 
+def with_logins(site: Site, urls: Sequence[str]) -> Site:
+    """The site, knowing the logins in these URLs too. No URL starts with their keys, so they mirror nothing."""
+    return site.model_copy(update={"indexes": site.indexes | {f"login {url}": url for url in urls if "@" in url}})
+
+
 def _login_for(site: Site, url: str) -> tuple[str, str] | None:
-    """The login in the URL of one of the site's indexes, if that is on the same host."""
-    for index in map(urlsplit, (site.default_index or "", *site.indexes.values())):
-        if index.username and index.hostname == urlsplit(url).hostname:
+    """The login in the URL itself, or else in that of one of the site's indexes on the same server."""
+    server = urlsplit(url).netloc.rpartition("@")[2]
+    for index in map(urlsplit, (url, site.default_index or "", *site.indexes.values())):
+        if index.username and index.netloc.rpartition("@")[2] == server:
             return unquote(index.username), unquote(index.password or "")
     return None
 
 
 def _ask(site: Site, method: str, url: str, seconds: int) -> requests.Response:
     verify = str(site.certificates) if site.certificates else True
+    accepted = {"Accept": "text/html, */*;q=0.1"}
     answer = requests.request(
-        method, url, auth=_login_for(site, url), verify=verify, timeout=(10, seconds), stream=True
+        method, url, headers=accepted, auth=_login_for(site, url), verify=verify, timeout=(10, seconds), stream=True
     )
     if not answer.ok:
         answer.close()
@@ -42,6 +53,50 @@ def content(site: Site, url: str, what: str) -> bytes:
         )
     except requests.RequestException as error:
         raise Outage(f"{what} cannot be downloaded ({_cause(error)}). Check the index, or run again later.") from None
+
+
+def page(site: Site, url: str, what: str) -> tuple[str, str] | None:
+    """A page's text and its URL after redirects, or None if there is no such page. Some servers say that with 403."""
+    try:
+        answer = retry(lambda: _whole(_ask(site, "GET", url, 60)), RETRY_PAUSES, if_error=_may_pass)
+    except requests.RequestException as error:
+        if error.response is not None and error.response.status_code in (403, 404):
+            return None
+        raise Outage(f"{what} cannot be read ({_cause(error)}). Check its URL, and its token or login.") from None
+    return answer.content.decode(errors="replace"), answer.url
+
+
+def _whole(answer: requests.Response) -> requests.Response:
+    _ = answer.content  # reads it, and raises if the connection breaks
+    return answer
+
+
+def digest(site: Site, url: str, algorithm: str, what: str) -> str:
+    """The hash of a file, as `sha256:` and its digits."""
+
+    def attempt() -> str:
+        state = hashlib.new(algorithm)
+        for block in _blocks(site, url):
+            state.update(block)
+        return f"{algorithm}:{state.hexdigest()}"
+
+    try:
+        return retry(attempt, RETRY_PAUSES, if_error=_may_pass)
+    except requests.RequestException as error:
+        raise Outage(f"{what} cannot be downloaded ({_cause(error)}). Check the index, or run again later.") from None
+
+
+def local_path(url: str) -> Path:
+    return Path(url2pathname(urlsplit(url).path))
+
+
+def _blocks(site: Site, url: str) -> Iterator[bytes]:
+    if url.startswith("file:"):
+        with local_path(url).open("rb") as file:
+            yield from iter(lambda: file.read(1 << 20), b"")
+    else:
+        with _ask(site, "GET", url, 60) as answer:
+            yield from answer.iter_content(1 << 20)
 
 
 def megabytes(site: Site, file: dict[str, Any], name: str) -> int:

@@ -6,12 +6,16 @@ import re
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Collection
 from dataclasses import replace
 from typing import IO, NamedTuple
 
-from builder.errors import ResolveFailed
-from builder.facts.values import requirement_name
+from builder.errors import BadInput, ResolveFailed, suggestion
+from builder.facts.values import check_requirement, requirement_name
 from builder.matrix.cells import Cell, Extension
+from builder.matrix.needs import torch_pins
+from builder.matrix.needs.declared import Declared
+from builder.matrix.needs.setup_script import Unknown
 from builder.matrix.package_metadata import FILES, Declaration, read_declaration
 from builder.matrix.project import Project
 from builder.pipeline.lock import downloads
@@ -61,19 +65,53 @@ def pin_source(project: Project, extension: Extension, request: Request, kept: l
 def with_their_requirements(request: Request, cell: Cell, sources: list[Pinned]) -> Request:
     """Adds the extensions to a request, as placeholders, so that a package which needs one fetches no other copy."""
     offered = {source.name: Placeholder(source.version or "0", list(declared.requires)) for source, declared in sources}
+    wanted = [extension.requirement for extension in cell.extensions]
+    wanted += [text for extension in cell.extensions if extension.declared for text in _of_its_extras(extension)]
     return replace(
         request,
-        requirements=[*request.requirements, *(extension.requirement for extension in cell.extensions)],
+        requirements=[*request.requirements, *wanted],
         offered=request.offered | offered,
-        forced=frozenset(offered),
+        forced=request.forced.union(offered),
     )
 
 
+def _of_its_extras(extension: Extension) -> list[str]:
+    """What the extras in an entry such as `.[lora]` need."""
+    pending = list(torch_pins.extras_of(extension.requirement))
+    if not pending:
+        return []
+    try:
+        extras = Declared(lambda name: decode(extension.sources.get(name, b""))).extras()
+        texts = []
+        for extra in pending:  # it grows where an extra names others
+            if extra not in extras:
+                raise ValueError(f"there is no extra {extra!r}. {suggestion(extra, extras)}")
+            for text in map(check_requirement, extras[extra]):
+                texts.append(text)
+                if requirement_name(text) == extension.name:
+                    pending += sorted(set(torch_pins.extras_of(text)).difference(pending))
+    except Unknown:
+        raise BadInput(f"The extension {extension.name} computes its extras. Make it the `project`.") from None
+    except ValueError as error:
+        raise BadInput(f"In the extension {extension.name}, {error}") from error
+    return texts
+
+
 def build_tools(
-    project: Project, request: Request, declared: list[str], present: dict[str, str], kept: list[Wheel], task: Task
+    project: Project,
+    request: Request,
+    declared: list[str],
+    present: dict[str, str],
+    kept: list[Wheel],
+    task: Task,
+    *,
+    shared: Collection[str] = (),
 ) -> list[Wheel]:
-    """Resolves what compiles the extensions. `present` has the versions that they will run with."""
-    shared = {name: Placeholder(present[name]) for name in SHARED_ABI if name in present}
+    """Resolves what compiles the extensions and the project. `present` has the versions that they will run with.
+
+    Of those, torch, NumPy and the `shared` ones serve the build too.
+    """
+    offered = {name: Placeholder(present[name]) for name in (*SHARED_ABI, *shared) if name in present}
     tools = Request(
         request.python,
         request.platform,
@@ -81,9 +119,9 @@ def build_tools(
         constraints=request.constraints,
         overrides=[text for text in request.overrides if requirement_name(text) in BUILD_TOOLS],
         preferences={wheel.name: wheel.version for wheel in kept},
-        offered=shared,
+        offered=offered,
         sizes=request.sizes,
-        forced=frozenset(shared),
+        forced=frozenset(offered),
     )
     return resolve(project, tools, task).wheels
 

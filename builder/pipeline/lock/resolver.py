@@ -1,19 +1,22 @@
 """One resolution by uv, for a platform that need not be the host's."""
 
+import os
 import re
 import sys
 import zipfile
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from builder.errors import ResolveFailed
+from builder.errors import Outage, ResolveFailed
 from builder.facts.values import requirement_name
+from builder.matrix.needs.lines import logical_lines
 from builder.matrix.project import Project
-from builder.pipeline.lock import downloads
+from builder.pipeline.lock.locked_files import locked_wheel
+from builder.pipeline.lock.request import Placeholder, Request, Server
 from builder.recipe.lock import Wheel
 from builder.runtimes import uv
 from builder.util import invocation, temporary
@@ -25,31 +28,12 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+__all__ = ["Placeholder", "Request", "Resolution", "compile_packages", "resolve"]
 
-@dataclass(frozen=True)
-class Placeholder:
-    """Stands for a package in the resolution, so that no index is asked for it."""
-
-    version: str
-    requires: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Request:
-    """All that uv is told for one resolution."""
-
-    python: str
-    platform: str  # as uv names it
-    requirements: list[str]
-    constraints: list[str] = field(default_factory=list)
-    overrides: list[str] = field(default_factory=list)
-    preferences: dict[str, str] = field(default_factory=dict)
-    torch_index: str | None = None
-    from_torch_index: frozenset[str] = frozenset()
-    offered: dict[str, Placeholder] = field(default_factory=dict)  # beside the index's own versions
-    forced: frozenset[str] = frozenset()  # offered placeholders that satisfy any requirement
-    binary_only: frozenset[str] = frozenset()
-    sizes: dict[tuple[str, ...], int] = field(default_factory=dict)  # those of the stored lock, by hashes
+NO_SOLUTION = "The packages do not resolve. Change them as uv explains:"
+NEEDS_TORCH_TO_BUILD = (
+    "A package has no wheel, and its build imports torch. Name a wheel's URL, or list it under `extensions`:"
+)
 
 
 @dataclass(frozen=True)
@@ -62,10 +46,54 @@ class Resolution:
 def compile_packages(project: Project, request: Request, task: Task, *options: str) -> list[dict[str, Any]]:
     """Runs `uv pip compile`, and returns the packages of its pylock.toml."""
     with temporary.folder() as folder:
-        done = uv.run(project, task, "pip", "compile", "--quiet", *_write_request(folder, request), *options)
-        if done.code:
-            raise diagnose(done.output, ResolveFailed("The packages do not resolve. Change them as uv explains:"))
-        return list(tomllib.loads((folder / "pylock.toml").read_text("utf-8")).get("packages", []))
+        output = folder / "pylock.toml"
+        _write_preferences(output, request)
+        _compile(
+            project, task, *_write_request(folder, request), "--output-file", output, "--generate-hashes", *options
+        )
+        packages = list(tomllib.loads(output.read_text("utf-8")).get("packages", []))
+        for package in packages:
+            for file in (*package.get("wheels", []), package.get("sdist", {}), package.get("archive", {})):
+                if "path" in file:  # it is relative to the output, which is about to go
+                    file["url"] = Path(os.path.normpath(folder.resolve() / file["path"])).as_uri()
+        return packages
+
+
+def explore(project: Project, request: Request, servers: Sequence[Server], task: Task) -> dict[str, list[str]]:
+    """The names in a resolution that looks on these indexes before the default one, each with what needs it."""
+    with temporary.folder() as folder:
+        output = _write_file(folder / "explored.txt", [f"{name}=={pin}" for name, pin in request.preferences.items()])
+        # Beside a flat index, uv overlooks a name that only `--find-links` has.
+        servers = [Server((folder / "offered").as_uri(), None, is_flat=True), *servers]
+        settings = {"index": [_index(server) for server in servers], "index-strategy": "unsafe-first-match"}
+        (folder / "uv.toml").write_text(tomli_w.dumps(settings), "utf-8")
+        arguments = [*_write_request(folder, request), "--output-file", output, "--config-file", folder / "uv.toml"]
+        _compile(project, task, *arguments, "--no-header")
+        rows = logical_lines(output.read_text("utf-8"))
+        return {row.text.partition("==")[0]: row.via or [] for row in rows if re.match(r"[\w.-]+==", row.text)}
+
+
+def name_of(project: Project, request: Request, url: str, task: Task) -> str:
+    """The name of the package at a URL."""
+    with temporary.folder() as folder:
+        wanted = _write_file(folder / "wanted.txt", [url])
+        output = folder / "pylock.toml"
+        _compile(project, task, wanted, "--no-deps", "--output-file", output, *_target(request))
+        return str(tomllib.loads(output.read_text("utf-8"))["packages"][0]["name"])
+
+
+def _compile(project: Project, task: Task, *arguments: str | Path) -> None:
+    done = uv.run(project, task, "pip", "compile", "--quiet", "--refresh", *arguments)
+    if not done.code:
+        return
+    if "Git executable not found" in done.output:
+        raise Outage("A package comes from a git repository, and git is missing. Install it.")
+    needs_torch = "No module named 'torch'" in done.output
+    raise diagnose(done.output, ResolveFailed(NEEDS_TORCH_TO_BUILD if needs_torch else NO_SOLUTION))
+
+
+def _target(request: Request) -> list[str]:
+    return ["--python", sys.executable, "--python-version", request.python, "--python-platform", request.platform]
 
 
 def resolve(project: Project, request: Request, task: Task) -> Resolution:
@@ -80,53 +108,75 @@ def resolve(project: Project, request: Request, task: Task) -> Resolution:
         else:
             real.append(package)
     with invocation.thread_pool(8) as pool:  # each size may take a request
-        wheels = list(pool.map(lambda package: _wheel(project, package, request), real))
+        wheels = list(pool.map(lambda package: locked_wheel(project, package, request), real))
     return Resolution(wheels, placeholders, request)
 
 
 def _write_request(folder: Path, request: Request) -> list[str | Path]:
     """Writes the request as uv's input files, and returns the arguments that name them."""
     _write_project(folder / "pyproject.toml", request)
-    _write_preferences(folder / "pylock.toml", request)
     (folder / "offered").mkdir()
     offered = {name: _write_placeholder(folder / "offered", name, entry) for name, entry in request.offered.items()}
     forced = [f"{name} @ {offered[name].as_uri()}" for name in request.forced]
     constraints = [text for text in request.constraints if requirement_name(text) not in request.forced]
     return [
         folder / "pyproject.toml",
-        *("--output-file", folder / "pylock.toml", "--generate-hashes", "--refresh"),
         *("--constraints", _write_listing(folder / "constraints.txt", constraints)),
         *("--overrides", _write_listing(folder / "overrides.txt", request.overrides + forced)),
         *("--find-links", (folder / "offered").as_uri()),
-        *("--python", sys.executable, "--python-version", request.python, "--python-platform", request.platform),
-        *(f"--only-binary={name}" for name in sorted(request.binary_only)),
+        *("--excludes", _write_listing(folder / "excludes.txt", request.excludes)),
+        *_target(request),
+        *request.options,
+        *(
+            f"--only-binary={name}"
+            for name in sorted(request.binary_only | request.offered.keys() if request.options else request.binary_only)
+        ),
     ]
 
 
 def _write_project(path: Path, request: Request) -> None:
-    settings: dict[str, Any] = {}
-    if request.torch_index:
-        # An explicit index serves only the names routed to it. PyTorch's answers 403 for a name that it lacks.
-        index = {"name": "torch", "url": request.torch_index, "explicit": True, "ignore-error-codes": [403]}
-        settings = {"index": [index], "sources": {name: {"index": "torch"} for name in request.from_torch_index}}
+    routes = _routes(request)
+    labels = {server: f"index-{number}" for number, server in enumerate(dict.fromkeys(routes.values()))}
+    settings = {
+        # An explicit index serves only the names routed to it.
+        "index": [_index(server) | {"name": label, "explicit": True} for server, label in labels.items()],
+        "sources": {name: {"index": labels[server]} for name, server in routes.items()},
+    }
     metadata = {"name": "this-cell", "version": "0", "dependencies": request.requirements}
     path.write_text(tomli_w.dumps({"project": metadata, "tool": {"uv": settings}}), "utf-8")
 
 
+def _routes(request: Request) -> dict[str, Server]:
+    if not request.torch_index:
+        return request.routes
+    return request.routes | dict.fromkeys(request.from_torch_index, Server(request.torch_index, None))
+
+
+def _index(server: Server) -> dict[str, Any]:
+    # PyTorch's index, like any on S3, answers 403 for a name that it lacks.
+    return {"url": server.url, "format": "flat" if server.is_flat else "simple", "ignore-error-codes": [403]}
+
+
 def _write_preferences(path: Path, request: Request) -> None:
     """Writes them as uv's output file: uv keeps the versions that it finds there, where they still fit."""
+    routes = _routes(request)
     packages = []
     for name, version in request.preferences.items():
         package = {"name": name, "version": version}
-        if request.torch_index and name in request.from_torch_index:
-            package["index"] = request.torch_index
+        if name in routes:
+            package["index"] = routes[name].url
         packages.append(package)
     path.write_text(tomli_w.dumps({"lock-version": "1.0", "created-by": "uv", "packages": packages}), "utf-8")
 
 
-def _write_listing(path: Path, lines: Iterable[str]) -> str:
+def _write_file(path: Path, lines: Iterable[str]) -> Path:
     path.write_text("\n".join([*lines, "# end"]), "utf-8")
-    return path.as_uri()  # uv splits a plain path at its spaces: https://github.com/astral-sh/uv/issues/12639
+    return path
+
+
+def _write_listing(path: Path, lines: Iterable[str]) -> str:
+    # uv splits a plain path at its spaces: https://github.com/astral-sh/uv/issues/12639
+    return _write_file(path, lines).as_uri()
 
 
 def _write_placeholder(folder: Path, name: str, placeholder: Placeholder) -> Path:
@@ -142,25 +192,3 @@ def _write_placeholder(folder: Path, name: str, placeholder: Placeholder) -> Pat
         wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr(f"{stem}.dist-info/RECORD", "")
     return path
-
-
-def _wheel(project: Project, package: dict[str, Any], request: Request) -> Wheel:
-    name = package["name"]
-    files = package.get("wheels") or []
-    if not files and "sdist" in package:
-        files = [package["sdist"]]
-    hashes = {f"sha256:{file['hashes']['sha256']}" for file in files if "sha256" in file.get("hashes", {})}
-    if not hashes:
-        raise ResolveFailed(f"{name} comes without a SHA-256 hash, so it cannot be locked. Take it from an index.")
-    # A wheel's size picks its layer, so the same wheel keeps the size that it was locked with.
-    megabytes = request.sizes.get(tuple(sorted(hashes)))
-    if megabytes is None:
-        megabytes = downloads.megabytes(project.site, files[0], name)
-    return Wheel(
-        name=name,
-        version=package["version"],
-        index="torch" if request.torch_index and name in request.from_torch_index else "default",
-        source_only=not package.get("wheels"),
-        megabytes=megabytes,
-        hashes=sorted(hashes),
-    )

@@ -1,32 +1,26 @@
-"""Decides what to ask the resolver for: torch from its own index or from the base, and the rest around it."""
+"""Pins a cell's wheels: what its matrix, files and project ask for, and the tools that build the rest."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import replace
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.version import Version
-
 from builder.errors import ResolveFailed
-from builder.facts import releases, versions
+from builder.facts import versions
 from builder.facts.values import requirement_name
 from builder.matrix.cells import Cell
+from builder.matrix.needs import addresses, torch_pins
+from builder.matrix.needs.declared import Declared
+from builder.matrix.needs.model import Needs, Sibling
 from builder.matrix.project import Project
-from builder.pipeline.lock import extensions
-from builder.pipeline.lock.constraints import forgotten_by_torch, with_added_constraints
+from builder.matrix.project_snapshot import snapshot_of
+from builder.pipeline.lock import asking, extensions, users_pins
+from builder.pipeline.lock.constraints import TOOLS, forgotten_by_torch, with_added_constraints
 from builder.pipeline.lock.inventory import Inventory
-from builder.pipeline.lock.resolver import Placeholder, Request, Resolution, resolve
-from builder.recipe.lock import Wheel, WheelPins
+from builder.pipeline.lock.resolver import Placeholder, Request, Resolution
+from builder.pipeline.lock.routing import Router
+from builder.pipeline.lock.torch_choice import COMPANIONS, TORCH_AND_KIN, NoSuchFlavour, around_base, with_torch
+from builder.recipe.lock import Origin, Wheel, WheelPins
 from builder.util.progress import Task
 
-# Compiled against one torch build, so they come from where it does.
-COMPANIONS = frozenset({"torchvision", "torchaudio", "pytorch-triton"})
-# These are never built from source, and a base's own are never replaced.
-TORCH_AND_KIN = COMPANIONS | {"torch", "triton", "numpy"}
-
-
-class NoSuchFlavour(ResolveFailed):
-    """The index has this torch, but not for the cell's `cuda`."""
+__all__ = ["COMPANIONS", "TORCH_AND_KIN", "NoSuchFlavour", "pin_wheels"]
 
 
 def pin_wheels(
@@ -46,11 +40,12 @@ def pin_wheels(
     Returns the pins, and the request that resolved to them.
     """
     previous = stored if stored and not upgrade else WheelPins(request=request_hash)
-    added, missing = forgotten_by_torch(cell, base)
-    request = Request(
-        python=base.python if base else cell.python or "",
-        platform=platform,
-        requirements=[*cell.packages, *cell.overrides, *missing],
+    target = Request(base.python if base else cell.python or "", platform, [])
+    needs = asking.completed(project, cell, target, _torch_version(cell, base), task)
+    added, missing = forgotten_by_torch(replace(cell, packages=needs.packages), base)
+    request = replace(
+        target,
+        requirements=[*needs.packages, *cell.overrides, *missing],
         # An index that lacks one of these must not fail the cell, so each has a placeholder below any real version.
         offered=dict.fromkeys(map(requirement_name, missing), Placeholder("0")),
         constraints=list(added),
@@ -59,19 +54,20 @@ def pin_wheels(
         binary_only=TORCH_AND_KIN,
         sizes=stored.sizes if stored else {},
     )
+    for_tools = request
+    request = asking.with_needs(project, request, needs, previous)
+    router = Router(project, asking.homes_of(project, cell, needs, request, stored, task), task)
+    router.homes.check_on_default([entry.name for entry in cell.extensions if not entry.declared], request)
     sources = [
         extensions.pin_source(project, extension, request, previous.extensions, task) for extension in cell.extensions
     ]
     request = extensions.with_their_requirements(request, cell, sources)
-    try:
-        resolution = _around_base(project, request, base, task) if base else _with_torch(project, request, cell, task)
-    except ResolveFailed as error:
-        raise with_added_constraints(error, added) from error
+    resolution = _resolve(router, cell, needs, request, base, added)
 
     # Such a placeholder stands for a package of the base, or without a base for one that the index lacks.
     stand_ins = {name: version for name, version in resolution.placeholders.items() if name not in request.forced}
     if base is None:
-        for name in stand_ins:
+        for name in stand_ins.keys() - TOOLS:
             task.note(f"the index has no {name}, so it is left out, although {added[name]}")
     installed = {wheel.name for wheel in resolution.wheels}
     pins = WheelPins(
@@ -80,140 +76,66 @@ def pin_wheels(
             requirement: reason for requirement, reason in added.items() if requirement_name(requirement) in installed
         },
         preinstalled=stand_ins if base else {},
-        packages=resolution.wheels,
+        packages=[*resolution.wheels, *(_in_a_folder(project, sibling) for sibling in needs.siblings)],
         extensions=[pinned.source for pinned in sources],
+        named=sorted(installed.intersection(needs.named).difference(cell.needs.named)),
     )
-    own_tools = cell.project.build_requires if cell.project and cell.project.is_package else None
-    if not sources and own_tools is None:
-        return pins, resolution.request
     present = (base.versions if base else {}) | pins.versions
-    wanted = [*(own_tools or ()), *(text for pinned in sources for text in pinned.declared.build_requires)]
-    tools = extensions.build_tools(project, request, wanted, present, previous.build_tools, task)
+    users_pins.say_what_gave_way(needs, request, pins.versions, task)
+    own = needs.project if needs.project and needs.project.is_package else None
+    if not (sources or own):
+        return pins, resolution.request
+    wanted = [text for pinned in sources for text in pinned.declared.build_requires]
+    if own:
+        wanted += [*own.build_requires, *needs.build_requires]
+    if own and not sources and not _may_import_torch(needs):
+        for_tools = replace(for_tools, constraints=[])  # an old torch's limit on setuptools would only do harm
+    # A build sees the cell's packages, so one that is no index's need not be fetched again.
+    shared = {wheel.name for wheel in pins.packages if wheel.origin or torch_pins.is_the_cells(wheel.name)}
+    shared -= set(extensions.BUILD_TOOLS)
+    router.homes.check_on_default(sorted(set(map(requirement_name, wanted)) - present.keys()), request)
+    tools = extensions.build_tools(project, for_tools, wanted, present, previous.build_tools, task, shared=shared)
     return pins.model_copy(update={"build_tools": tools}), resolution.request
 
 
-def _with_torch(project: Project, request: Request, cell: Cell, task: Task) -> Resolution:
-    """Resolves the request together with the cell's torch, from its own index if it has one."""
-    assert cell.torch
-    is_series = len(versions.numbers(cell.torch)) == 2
-    torch = f"torch=={cell.torch}.*" if is_series else f"torch=={cell.torch}"
-    request = replace(
-        request,
-        requirements=[torch, *request.requirements],
-        constraints=request.constraints + _matching_companions(cell.torch, cell.overrides),
-    )
-    if cell.index_url is None:
-        return resolve(project, request, task)
+def _resolve(
+    router: Router, cell: Cell, needs: Needs, request: Request, base: Inventory | None, added: dict[str, str]
+) -> Resolution:
+    beside_torch = frozenset(
+        route.name for route in needs.routes if route.index == "torch" and request.fits(route.marker)
+    ).difference(router.homes.settled)
 
-    request = replace(request, torch_index=project.site.index_mirror(cell.index_url))
-    routed = COMPANIONS | {"torch"}
-    if Version(cell.torch).is_devrelease:
-        routed |= {"triton"}  # nightlies need one that only their own index has
-    resolution = _route(project, request, routed, task)
-    # An index may serve several flavours, of which uv takes the last in the alphabet.
-    strays = _other_flavours(resolution, cell)
-    if not strays:
-        return resolution
-    exact = [f"{name}=={Version(version).public}+{cell.cuda}" for name, version in strays.items()]
+    def solve(attempt: Request) -> Resolution:
+        return around_base(router, attempt, base) if base else with_torch(router, attempt, cell, beside_torch)
+
     try:
-        return _route(project, replace(request, requirements=request.requirements + exact), routed, task)
+        return users_pins.resolve_keeping_them(cell, needs, request, solve, added.keys() - TOOLS)
     except ResolveFailed as error:
-        offered = ", ".join(f"{name} {version}" for name, version in strays.items())
-        raise NoSuchFlavour(
-            f"{cell.index_url} offers {offered}, but no {cell.cuda} build. Correct `cuda` or `index-url`."
-        ) from error
+        raise with_added_constraints(error, added) from error
 
 
-def _matching_companions(torch: str, overrides: Iterable[str]) -> list[str]:
-    """Constraints that keep torchvision and torchaudio to the series that came out with this torch."""
-    release = releases.release(torch)
-    if release is None or Version(torch).is_prerelease:
-        return []
-    series = {"torchvision": release.vision, "torchaudio": release.audio}
-    overridden = set(map(requirement_name, overrides))
-    return [f"{name}=={version}.*" for name, version in series.items() if version and name not in overridden]
+def _torch_version(cell: Cell, base: Inventory | None) -> str:
+    """What `torch.__version__` will be, as nearly as is known before resolving."""
+    if base:
+        return base.versions["torch"]
+    is_series = len(versions.numbers(cell.torch or "")) == 2
+    return f"{cell.torch}{'.0' if is_series else ''}+{cell.cuda}"
 
 
-def _route(project: Project, request: Request, routed: frozenset[str], task: Task) -> Resolution:
-    """Resolves with the `routed` packages taken from torch's index.
-
-    uv routes only direct requirements to an index. Placeholders reveal the indirect ones, which then become direct.
-    """
-    while True:
-        direct = routed & set(map(requirement_name, request.requirements))
-        unseen = routed - direct - request.forced
-        offered = request.offered | dict.fromkeys(unseen, Placeholder("0"))
-        routing = replace(request, from_torch_index=direct - request.forced, forced=request.forced | unseen)
-        resolution = resolve(project, replace(routing, offered=offered), task)
-        needed = sorted(unseen & resolution.placeholders.keys())
-        if not needed:
-            return resolution
-        request = replace(request, requirements=[*request.requirements, *needed])
+def _may_import_torch(needs: Needs) -> bool:
+    """Whether the project's build may."""
+    own = needs.project
+    assert own
+    return own.is_compiled or "torch" in own.build_tools | Declared.in_folder(own.folder).script.imports
 
 
-def _other_flavours(resolution: Resolution, cell: Cell) -> dict[str, str]:
-    """The versions of the wheels from torch's index that are built for another `cuda` than the cell's."""
-    strays = {}
-    for wheel in resolution.wheels:
-        if wheel.index == "torch" and "triton" not in wheel.name and _flavour(wheel, cell) not in (None, cell.cuda):
-            strays[wheel.name] = wheel.version
-    return strays
-
-
-def _flavour(wheel: Wheel, cell: Cell) -> str | None:
-    stated = re.match(r"cpu|cu\d+|rocm|xpu", Version(wheel.version).local or "")
-    if stated:
-        return stated[0]
-    release = releases.release(cell.torch or "")
-    if release and wheel.name == "torch" and "+" not in wheel.version:
-        return release.pypi_flavour(cell.platform)  # a wheel with no local version is PyPI's build
-    return None
-
-
-def _around_base(project: Project, request: Request, base: Inventory, task: Task) -> Resolution:
-    """Resolves as if the base's packages were installed. Its torch, torch's kin and what it constrains must stay."""
-    overridden = set(map(requirement_name, request.overrides))
-    protected = TORCH_AND_KIN | base.constrained
-    fixed = (protected & base.versions.keys()) - overridden
-    offered = {
-        name: Placeholder(str(Version(version)), _extra_requirements(base.requires[name]))
-        for name, version in base.versions.items()
-    }
-    request = replace(
-        request,
-        requirements=["torch", *request.requirements],
-        constraints=request.constraints + [f"{name}=={offered[name].version}" for name in sorted(fixed)],
-        preferences=request.preferences | {name: entry.version for name, entry in offered.items()},
-        offered=offered | {name: request.offered[name] for name in request.forced},
+def _in_a_folder(project: Project, sibling: Sibling) -> Wheel:
+    """The lock's entry for a package beside the project. One that computes its version counts as 0."""
+    own = sibling.own
+    return Wheel(
+        name=own.name or "",
+        version=Declared.in_folder(own.folder).version() or snapshot_of(own).version or "0",
+        source_only=True,
+        hashes=[f"sha256:{sibling.digest}"],
+        origin=Origin(kind="folder", url=addresses.public_path(own.folder, project.root)),
     )
-    try:
-        return resolve(project, request, task)
-    except ResolveFailed as error:
-        if not re.search(r"No solution.*(?<![\w-])torch(?![\w-])", str(error), re.DOTALL):
-            raise
-        culprits = _culprits(request.requirements[1:], str(error))
-        _, _, explanation = str(error).partition("\n")
-        raise ResolveFailed(
-            f"{', '.join(culprits) or 'A package'} would replace the base's torch {base.versions['torch']}. "
-            f"Choose a version that accepts it, or give `torch` a version.\n{explanation}"
-        ) from error
-
-
-def _culprits(requirements: list[str], explanation: str) -> list[str]:
-    """The requirements that uv's explanation names. One for torch itself counts only if there is no other."""
-    named = [text for text in requirements if re.search(rf"\b{requirement_name(text)}\b", explanation)]
-    others = [text for text in named if requirement_name(text) != "torch"]
-    return others or named
-
-
-def _extra_requirements(requires: list[str]) -> list[str]:
-    """The requirements of an installed package's extras. Its plain ones are met already, however loosely."""
-    of_extras = []
-    for line in requires:
-        try:
-            requirement = Requirement(line)
-        except InvalidRequirement:
-            continue
-        if "extra" in str(requirement.marker) and not requirement.url:
-            of_extras.append(str(requirement))
-    return of_extras
