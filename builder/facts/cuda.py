@@ -9,7 +9,12 @@ from builder import facts
 from builder.facts.gpus import Gpu
 from builder.facts.versions import minor, numbers
 
-DEBIAN_NAMES = {"bullseye": "11", "bookworm": "12", "trixie": "13"}
+# How images' names spell a distribution. Its version, or its release's name, follows.
+DISTRIBUTIONS = {
+    "ubuntu": r"ubuntu[:-]?(\d\d\.\d\d)",
+    "debian": r"debian[:-]?(\d+)",
+    "rhel": r"(?:\bubi|rockylinux|almalinux|centos)[:-]?(\d+)",
+}
 
 
 @dataclass(frozen=True)
@@ -119,11 +124,14 @@ def base_requirement(image: str) -> BaseRequirement | None:
 def glibc(image: str) -> str | None:
     """The glibc of an image, as the distribution in its name tells."""
     known: dict[str, dict[str, str]] = facts.load("cuda")["glibc"]
-    ubuntu = re.search(r"ubuntu:?(\d\d\.\d\d)", image)
-    debian = re.search(rf"debian:(\d+)|({'|'.join(DEBIAN_NAMES)})", image)
-    if debian and not ubuntu:
-        return known["debian"].get(debian[1] or DEBIAN_NAMES[debian[2]])
-    return known["ubuntu"].get(ubuntu[1] if ubuntu else ngc(image).get("ubuntu", ""))
+    for distribution, pattern in DISTRIBUTIONS.items():
+        version = re.search(pattern, image)
+        if version:
+            return known[distribution].get(version[1])
+    for word in re.findall(r"[a-z]+", image.rpartition("/")[2]):
+        if word in known["codenames"]:
+            return known["codenames"][word]
+    return known["ubuntu"].get(ngc(image).get("ubuntu", ""))
 
 
 def is_older(driver: str, floor: str) -> bool:

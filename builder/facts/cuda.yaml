@@ -38,7 +38,9 @@ toolkits:
 
 glibc:
   ubuntu: {"18.04": "2.27", "20.04": "2.31", "22.04": "2.35", "24.04": "2.39"}
-  debian: {"11": "2.31", "12": "2.36", "13": "2.41"}
+  debian: {"10": "2.28", "11": "2.31", "12": "2.36", "13": "2.41"}
+  rhel: {"7": "2.17", "8": "2.28", "9": "2.34"}
+  codenames: {bionic: "2.27", focal: "2.31", jammy: "2.35", noble: "2.39", buster: "2.28", bullseye: "2.31", bookworm: "2.36", trixie: "2.41"}
 
 # nvcr.io/nvidia/pytorch. Their architectures are not published, so only inspection can tell those.
 ngc:

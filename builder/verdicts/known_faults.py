@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+from builder.facts import pairs
 from builder.facts.faults import Fault, shipped
 from builder.facts.gpus import Gpu
 from builder.matrix.cells import CPU, Cell, Target
+from builder.matrix.probe_ids import named_packages
 from builder.results.blocking import any_blocks, any_is_required
 from builder.results.reasons import Reason
 from builder.results.standing import Rulings
@@ -38,7 +40,7 @@ class KnownFaults:
         self._cell = cell
         self._stack = stack
         self._rulings = rulings
-        self._suspects = _suspects_by_software(stack, all_faults(own_faults))
+        self._suspects = _suspects_by_software(stack, all_faults(own_faults)) + _broken_pairs(cell, stack, own_faults)
         self._suspects_on = cache(self._narrow_by_gpu)
         self._described: dict[str, UnsettledFault] = {}
 
@@ -80,6 +82,15 @@ class KnownFaults:
         if fault.advisory:
             return any(any_is_required(self._cell, glob) for glob in fault.probe)
         return not fault.probe or any(any_blocks(self._cell, glob) for glob in fault.probe)
+
+
+def _broken_pairs(cell: Cell | None, stack: Stack, own_faults: Sequence[Fault]) -> list[_Suspect]:
+    if not (stack.torch and stack.packages):
+        return []
+    requirements = (*cell.packages, *cell.overrides) if cell else ()
+    replaced = {fault.id for fault in own_faults}
+    faults = pairs.faults(stack.torch, stack.cuda, stack.packages, requirements, named_packages(cell) if cell else ())
+    return [_Suspect(fault, is_certain=True) for fault in faults if fault.id not in replaced]
 
 
 def _suspects_by_software(stack: Stack, faults: Sequence[Fault]) -> list[_Suspect]:

@@ -1,7 +1,7 @@
 """Ranks a matrix's images for one GPU and driver."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +11,7 @@ from builder.facts.run_flags import run_command
 from builder.matrix.cells import Cell, Target
 from builder.results.known_good import KnownGood
 from builder.results.models import Record
+from builder.verdicts import lag
 from builder.verdicts.evidence import Evidence
 from builder.verdicts.judge import Judge, published_judge
 from builder.verdicts.verdict import NO_COMPILER, Verdict
@@ -29,15 +30,18 @@ class Choice:
     built: datetime | None
     command: str
     platform: str
+    named: dict[str, str] = field(default_factory=dict)  # the versions of the packages that the user named
+    behind: tuple[str, ...] = ()  # those of them that another image has much newer
 
     @property
     def rank(self) -> tuple[Any, ...]:
-        """By verdict and evidence; then what can be pulled, what can compile, the day of the build, and the release."""
+        """By verdict and evidence; then what lags least, can be pulled and can compile, its day, and the release."""
         release = (*versions.numbers(self.torch or ""), 0, 0, 0)[:3]
         newest = [-number for number in release]
         return (
             *self.verdict.rank,
             self.platform,
+            len(self.behind),
             self.digest is None,
             NO_COMPILER in self.verdict.reasons,
             -self.built.toordinal() if self.built else 0,
@@ -53,8 +57,9 @@ class Choice:
 def choices(cell: Cell, evidence: Evidence, target: Target, own_faults: Sequence[Fault] = ()) -> Iterator[Choice]:
     """Each published image of the cell on its own evidence, and today's build unless it is one of them."""
     for published in evidence.published:
-        verdict = published_judge(cell, evidence, published, own_faults).verdict(target)
-        yield _published_choice(cell, published.entry, verdict, target)
+        judge = published_judge(cell, evidence, published, own_faults)
+        choice = _published_choice(cell, published.entry, judge.verdict(target), target)
+        yield replace(choice, named=lag.named_versions(cell, judge.stack.packages))
     newest = evidence.newest_image
     is_published = newest is not None and any(newest.image == other.entry.image for other in evidence.published)
     if not is_published:
@@ -92,7 +97,14 @@ def _todays_choice(cell: Cell, record: Record | None, judge: Judge, target: Targ
         built=record.built if record else None,
         command=command,
         platform=cell.platform,
+        named=lag.named_versions(cell, judge.stack.packages),
     )
+
+
+def compared(rivals: Sequence[Choice]) -> list[Choice]:
+    """The same choices, each knowing in which packages it is far behind the others."""
+    lags = lag.far_behind([choice.named for choice in rivals])
+    return [replace(choice, behind=behind) for choice, behind in zip(rivals, lags, strict=True)]
 
 
 def ranked(
@@ -105,4 +117,4 @@ def ranked(
         for choice in choices(cell, evidence[cell.name], target, own_faults):
             if versions.numbers(choice.torch or "")[: len(wanted)] == wanted:
                 fitting.append(choice)
-    return sorted(fitting, key=lambda choice: choice.rank)
+    return sorted(compared(fitting), key=lambda choice: choice.rank)

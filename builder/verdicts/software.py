@@ -95,6 +95,8 @@ def of_cell(cell: Cell, lock: Lock | None) -> Stack:
     else:
         stack = of_base(cell.base.image)
     stack = replace(with_choices(stack, cell), python=cell.python or stack.python)
+    if lock and lock.base and lock.base.glibc and lock.base.image == cell.base.image:
+        stack = replace(stack, glibc=lock.base.glibc)
 
     requirements = [*cell.packages, *cell.overrides, *(extension.requirement for extension in cell.extensions)]
     packages = dict(map(_name_and_pin, requirements))

@@ -6,13 +6,14 @@ from dataclasses import KW_ONLY, dataclass
 from builder.errors import Failure, Outage, ResolveFailed
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
-from builder.pipeline.lock.bases import pin_image
-from builder.pipeline.lock.constraints import TOOLS
+from builder.pipeline.lock import changes
+from builder.pipeline.lock.bases import pin_image, read_glibc
+from builder.pipeline.lock.constraints import TOOLS, broken_pairs
 from builder.pipeline.lock.inventory import Inventory, take_inventory
-from builder.pipeline.lock.platforms import uv_platform
+from builder.pipeline.lock.platforms import glibc_of, manylinux_minor, uv_platform
 from builder.pipeline.lock.pythons import pin_python
 from builder.pipeline.lock.wheels import pin_wheels
-from builder.recipe.lock import ImagePin, Lock, Part, uv_version, wheel_request
+from builder.recipe.lock import ImagePin, Lock, Part, WheelPins, uv_version, wheel_request
 from builder.recipe.lock_state import LockState
 from builder.runtimes.base import Engine
 from builder.util.progress import Task
@@ -32,6 +33,7 @@ class Pinning:
 
     def __post_init__(self) -> None:
         self.lock: Lock = self.state.current
+        self._has_resolved = False
 
     def pin(self, parts: Sequence[Part]) -> list[Failure]:
         """Pins the parts that need it, and returns the failures. One that fails keeps its pin, and stops no other."""
@@ -43,7 +45,19 @@ class Pinning:
                     steps[part]()
                 except (Outage, ResolveFailed) as failure:
                     failures.append(failure)
+        if self._has_resolved or self.upgrade:
+            self._tell_changes()
         return list(failures)
+
+    def _tell_changes(self) -> None:
+        stored = self.state.stored
+        if stored is None or self.lock.wheels is None:
+            return  # there is nothing to compare with, or the stored lock stays
+        lines = changes.changed(self.cell, stored, self.lock)
+        if not lines and self._has_resolved and stored.wheels:
+            lines = ["no version changed"]
+        for line in lines:
+            self.task.note(line)
 
     def _set(self, **pins: object) -> None:
         self.lock = self.lock.model_copy(update=pins)
@@ -58,9 +72,23 @@ class Pinning:
             self._set(build=self._image(self.cell.base.build))
 
     def _base(self) -> None:
-        self._set(base=self._image(self.cell.base.image))
-        if self.lock.wheels and self.lock.wheels.request != wheel_request(self.cell, self.lock.base):
+        before = self.lock.base
+        base = self._image(self.cell.base.image)
+        # What another machine has read stays, so that the lock does not depend on who can read the image.
+        glibc = before.glibc if before and before.identity == base.identity else None
+        glibc = glibc or read_glibc(self.project, base, self.cell.platform, self.find_engine(), self.task)
+        self._set(base=base.model_copy(update={"glibc": glibc}))
+        wheels = self.lock.wheels
+        if wheels and (wheels.request != wheel_request(self.cell, base) or self._misjudged_glibc(wheels, before)):
             self._set(wheels=None)
+
+    def _misjudged_glibc(self, wheels: WheelPins, before: ImagePin | None) -> bool:
+        """Whether wheels that were picked before the base was read may not run on it, or be needless sources."""
+        base = self.lock.base
+        if not (wheels.packages and base and base.glibc) or base.image != self.cell.base.image:
+            return False  # a substitute is there to test the committed wheels
+        assumed, real = manylinux_minor(glibc_of(self.cell, before)), manylinux_minor(base.glibc)
+        return real < assumed or (real > assumed and any(wheel.source_only for wheel in wheels.packages))
 
     def _python(self) -> None:
         # uv holds the hashes of its Pythons, so the two are pinned together.
@@ -84,15 +112,19 @@ class Pinning:
                 stored,
                 inventory,
                 self.task,
-                platform=uv_platform(cell),
+                platform=uv_platform(cell, self.lock.base),
                 upgrade=self.upgrade,
             )
         except Outage as outage:
             raise Outage(f"The wheels could not be resolved. {outage}") from outage
+        self._set(wheels=wheels)
+        self._has_resolved = True
+        self.task.note(changes.picked(cell, self.lock))
         for requirement, reason in wheels.constraints.items():
             if requirement not in TOOLS:
                 self.task.note(f"added {requirement}: {reason}")
-        self._set(wheels=wheels)
+        for fault in broken_pairs(cell, wheels):
+            self.task.note(fault.sentence)
 
     def _inventory(self) -> Inventory:
         engine = self.find_engine()
