@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from builder.matrix.cells import Cell
-from builder.recipe.lock import Lock
+from builder.recipe.lock import Lock, Wheel
 from builder.results.known_good import KnownGood
 from builder.results.models import Record
 
@@ -34,9 +34,8 @@ def bill_of_materials(cell: Cell, lock: Lock, record: Record, entry: KnownGood) 
 
 def _components(lock: Lock, entry: KnownGood) -> list[dict[str, Any]]:
     wheels = lock.wheels.packages if lock.wheels else []
-    # A lock may admit several files of one version, and which of them was installed is then not known.
-    hashes = {wheel.name: wheel.hashes[0] for wheel in wheels if len(wheel.hashes) == 1}
-    components = [_package(name, version, hashes.get(name)) for name, version in sorted(entry.packages.items())]
+    locked = {wheel.name: wheel for wheel in wheels}
+    components = [_package(name, version, locked.get(name)) for name, version in sorted(entry.packages.items())]
     components.append(_component("application", "cpython", entry.python))
     if entry.base:
         name, _, digest = entry.base.partition("@")
@@ -65,11 +64,12 @@ def _component(component_type: str, name: str, version: str | None, *, kind: str
     return component
 
 
-def _package(name: str, version: str, digest: str | None) -> dict[str, Any]:
+def _package(name: str, version: str, wheel: Wheel | None) -> dict[str, Any]:
     component = _component("library", name, version, kind="pypi")
     component["purl"] = f"pkg:pypi/{quote(name)}@{quote(version)}"
-    if digest:
-        component["hashes"] = _hashes(digest)
+    # A lock may admit several files of one version, and the hash of a source tree is that of no file.
+    if wheel and len(wheel.hashes) == 1 and not (wheel.origin and wheel.origin.is_tree):
+        component["hashes"] = _hashes(wheel.hashes[0])
     return component
 
 

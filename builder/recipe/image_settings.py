@@ -23,6 +23,7 @@ def variables(cell: Cell) -> dict[str, str]:
 def text(cell: Cell, wheels: WheelPins) -> str:
     """The content of settings.json."""
     settings = {
+        "written_by": "torchmatrix",  # which tells it from a file of the user's
         "preinstalled": cell.preinstalled,
         "variables": variables(cell) | cell.env,
         "constraints": list(wheels.constraints),

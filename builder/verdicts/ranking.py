@@ -14,7 +14,7 @@ from builder.results.models import Record
 from builder.verdicts import lag
 from builder.verdicts.evidence import Evidence
 from builder.verdicts.judge import Judge, published_judge
-from builder.verdicts.verdict import NO_COMPILER, Verdict
+from builder.verdicts.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Choice:
     built: datetime | None
     command: str
     platform: str
+    compiler: bool = True
     named: dict[str, str] = field(default_factory=dict)  # the versions of the packages that the user named
     behind: tuple[str, ...] = ()  # those of them that another image has much newer
 
@@ -43,7 +44,7 @@ class Choice:
             self.platform,
             len(self.behind),
             self.digest is None,
-            NO_COMPILER in self.verdict.reasons,
+            not self.compiler,
             -self.built.toordinal() if self.built else 0,
             newest,
             self.cell,
@@ -78,6 +79,7 @@ def _published_choice(cell: Cell, entry: KnownGood, verdict: Verdict, target: Ta
         built=entry.built,
         command=run_command(entry.reference, entry.base, uses_gpu=uses_gpu),
         platform=entry.platform,
+        compiler=cell.compiler,
     )
 
 
@@ -97,6 +99,7 @@ def _todays_choice(cell: Cell, record: Record | None, judge: Judge, target: Targ
         built=record.built if record else None,
         command=command,
         platform=cell.platform,
+        compiler=cell.compiler,
         named=lag.named_versions(cell, judge.stack.packages),
     )
 

@@ -73,7 +73,7 @@ COPY --from=large /opt/venv /opt/venv
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     . /run/tools/site.sh && \
-    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 8c7588166c81
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 7406b58756be
 
 COPY --from=packages /opt/venv /opt/venv
 

@@ -73,7 +73,7 @@ COPY --from=large /opt/venv /opt/venv
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     . /run/tools/site.sh && \
-    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 210eeff471ca
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # bd6b8ef83a7b
 
 COPY --from=packages /opt/venv /opt/venv
 

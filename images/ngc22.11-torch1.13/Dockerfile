@@ -65,7 +65,7 @@ COPY --from=large /opt/venv /opt/venv
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     . /run/tools/site.sh && \
-    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 4bf596b99c98
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # f62ef9b6ca5c
 
 COPY --from=packages /opt/venv /opt/venv
 

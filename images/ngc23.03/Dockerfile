@@ -28,7 +28,7 @@ COPY --from=compiler /added /
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     . /run/tools/site.sh && \
-    python3 /run/settings.py /run/settings.json && fix_dates # e444fee8aaf0
+    python3 /run/settings.py /run/settings.json && fix_dates # b3b06c9c514e
 
 ENV HOME=${HOME:-/home/user}
 ENV PATH=$PATH:$HOME/.local/bin \

@@ -42,7 +42,7 @@ def check(run: Run) -> None:
 
 def need_compiler(run: Run) -> None:
     """For the other probes: one cause fails one probe. In a process that has compiled before, this is quick."""
-    apart = Run(run.device)  # so that this error is not reported as the other probe's
+    apart = Run(run.device, run.expected)  # so that this error is not reported as the other probe's
     apart.send_checkpoint = run.send_checkpoint
     try:
         check(apart)
