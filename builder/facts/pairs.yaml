@@ -83,7 +83,7 @@
   cuda: "<13"
   works: "<0.0.36"
   unless: mslk
-  text: xformers 0.0.36 takes its attention from mslk, which is empty on PyPI
+  text: from 0.0.36 on, xformers takes its attention from mslk, which is empty on PyPI
   source: https://pypi.org/project/mslk/
 - {<<: *xformers, cuda: ">=13", avoid: false, fix: "Take mslk from PyTorch's index"}
 - package: xformers

@@ -49,6 +49,8 @@ def overlap(first: SpecifierSet, second: SpecifierSet) -> bool:
 
 
 def is_far_behind(version: str, newer: str) -> bool:
-    """Whether a major release or several minor ones lie between them."""
-    major, minor = (*numbers(version), 0, 0)[:2]
-    return (*numbers(newer), 0, 0)[:2] >= (major, minor + FAR_MINORS)
+    """Whether a major release or several minor ones lie between them. Among 0.0.x, x counts as the minor one."""
+    old, new = ((*numbers(text), 0, 0, 0) for text in (version, newer))
+    if old[:2] == new[:2] == (0, 0):
+        return new[2] >= old[2] + FAR_MINORS
+    return new[:2] >= (old[0], old[1] + FAR_MINORS)

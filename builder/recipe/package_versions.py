@@ -16,7 +16,8 @@ def versions_in(lock: Lock) -> dict[str, str]:
     return versions
 
 
-def named_in(cell: Cell, lock: Lock | None) -> list[str]:
-    """The packages that the user asked for directly, beside torch, in their order."""
-    names = [*map(requirement_name, (*cell.packages, *cell.overrides)), *(entry.name for entry in cell.extensions)]
+def named_in(cell: Cell, lock: Lock) -> list[str]:
+    """The packages that the user asked for directly, beside torch."""
+    names = [*cell.needs.named, *(lock.wheels.named if lock.wheels else ())]
+    names += [*map(requirement_name, cell.overrides), *(extension.name for extension in cell.extensions)]
     return [name for name in dict.fromkeys(names) if name != "torch"]

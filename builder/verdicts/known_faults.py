@@ -87,7 +87,7 @@ class KnownFaults:
 def _broken_pairs(cell: Cell | None, stack: Stack, own_faults: Sequence[Fault]) -> list[_Suspect]:
     if not (stack.torch and stack.packages):
         return []
-    requirements = (*cell.packages, *cell.overrides) if cell else ()
+    requirements = (*cell.packages, *cell.overrides, *cell.needs.constraints) if cell else ()
     replaced = {fault.id for fault in own_faults}
     faults = pairs.faults(stack.torch, stack.cuda, stack.packages, requirements, named_packages(cell) if cell else ())
     return [_Suspect(fault, is_certain=True) for fault in faults if fault.id not in replaced]

@@ -72,6 +72,7 @@ def test_wheels_from_a_wrong_guess_are_picked_again_once_the_base_is_read(
     assert glibc_and_source(project) == (glibc, is_source)
 
 
+@pytest.mark.slow
 def test_a_machine_that_cannot_read_the_base_leaves_the_lock_alone(project, start_registry):
     registry = start_registry("secret")
     with pytest.MonkeyPatch.context() as patch:

@@ -98,3 +98,35 @@ def test_recommend_passes_over_a_cell_whose_package_fell_far_behind(project, vll
     project.run("lock")
     cells = project.run("recommend", "--gpu", "A100", "--format", "json").json["cells"]
     assert [(cell["cell"], cell["behind"]) for cell in cells] == [("cu118-torch2.6", []), ("cu118-torch2.7", ["vllm"])]
+
+
+def test_a_package_that_fell_far_behind_is_told_with_uvs_reason(project, vllm):
+    write_matrix(project, BLOCK | {"packages": ["vllm"]})
+    assert "vllm 0.2.5 is far behind the index's 0.35.0: vllm 0.35.0 depends on torch==2.6.0" in said(
+        project.run("lock")
+    )
+    write_matrix(project, BLOCK | {"packages": ["vllm<0.3"]})
+    assert "far behind" not in said(project.run("lock", "--upgrade"))
+
+
+def test_a_source_archive_is_told_with_the_reason(project, pypi):
+    pypi.add(wheel("trainer", "1.0", requires=["deepspeed", "vllm"]), sdist("deepspeed", "0.20"))
+    pypi.add(sdist("vllm", "0.17"), wheel("vllm", "0.17", tag="cp38-abi3-manylinux_2_31_x86_64"))
+    write_matrix(project, BLOCK | {"packages": ["trainer"]})
+    done = said(project.run("lock"))
+    assert "deepspeed 0.20 is locked as source, and will be built: it has no wheel at all" in done
+    assert "its wheel needs glibc 2.31, and the base is taken by its name to have 2.28" in done
+
+
+@pytest.mark.slow
+def test_an_index_that_fails_after_the_resolution_does_not_fail_the_lock(project, pypi, vllm, monkeypatch):
+    answer = pypi.answer
+
+    def only_once(request):
+        return (401, b"") if request.path.endswith("/vllm/") and request.path in pypi.paths else answer(request)
+
+    write_matrix(project, {"name": "cell", "torch": "2.1", "packages": ["vllm"]})
+    pypi.add(wheel("torch", "2.1.0"))
+    monkeypatch.setattr(pypi, "answer", only_once)
+    assert "far behind" not in said(project.run("lock"))
+    assert locked_versions(project, "cell")["vllm"] == "0.2.5"

@@ -24,7 +24,7 @@ def test_an_extension_is_pinned_by_its_source_and_brings_its_requirements(projec
     project.run("lock")
     pinned = [{"name": "kernels", "version": "1.0", "hash": f"sha256:{source.sha256}"}]
     assert read_lock(project, "cell")["wheels"]["extensions"] == pinned
-    assert set(locked_versions(project, "cell")) == {"torch", "einops", "user"}
+    assert set(locked_versions(project, "cell")) == {"torch", "einops", "user", "pip"}
 
     pypi.add(sdist("kernels", "2.0"))
     write_matrix(project, BLOCK | {"extensions": ["kernels"]})

@@ -45,10 +45,12 @@ def _tools(cell: Cell) -> list[releases.Constraint]:
 
 def _avoided(cell: Cell, torch: str) -> list[releases.Constraint]:
     """Keeps packages to the versions that work beside this torch. The user's own pins win, and are warned of."""
-    asked = specifiers.by_name(cell.packages, lambda marker: True)
+    needs = cell.needs
+    asked = specifiers.by_name([*cell.packages, *needs.constraints, *needs.overrides], lambda marker: True)
+    linked = {link.name for link in needs.links}
     constraints = []
     for pair in pairs.about(torch, _toolkit(cell)):
-        if not (pair.avoid and pair.works) or pair.unless in asked:
+        if not (pair.avoid and pair.works) or pair.unless in asked or pair.package in linked:
             continue
         if pair.package not in asked or not pair.is_forced_by(asked[pair.package]):
             constraints.append(releases.Constraint(pair.package + pair.works, pair.text, install=False))

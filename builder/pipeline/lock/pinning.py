@@ -9,12 +9,15 @@ from builder.matrix.project import Project
 from builder.pipeline.lock import changes
 from builder.pipeline.lock.bases import pin_image, read_glibc
 from builder.pipeline.lock.constraints import TOOLS, broken_pairs
+from builder.pipeline.lock.fallbacks import Fallbacks
 from builder.pipeline.lock.inventory import Inventory, take_inventory
 from builder.pipeline.lock.platforms import glibc_of, manylinux_minor, uv_platform
 from builder.pipeline.lock.pythons import pin_python
+from builder.pipeline.lock.request import Request
 from builder.pipeline.lock.wheels import pin_wheels
 from builder.recipe.lock import ImagePin, Lock, Part, WheelPins, uv_version, wheel_request
 from builder.recipe.lock_state import LockState
+from builder.recipe.package_versions import named_in
 from builder.runtimes.base import Engine
 from builder.util.progress import Task
 
@@ -105,7 +108,7 @@ class Pinning:
         stored = self.state.stored.wheels if self.state.stored else None
         request = wheel_request(cell, self.lock.base)
         try:
-            wheels, _ = pin_wheels(
+            wheels, resolved = pin_wheels(
                 self.project,
                 cell,
                 request,
@@ -119,12 +122,19 @@ class Pinning:
             raise Outage(f"The wheels could not be resolved. {outage}") from outage
         self._set(wheels=wheels)
         self._has_resolved = True
+        self._tell_picks(wheels, resolved, stored.versions if stored and not self.upgrade else {})
+
+    def _tell_picks(self, wheels: WheelPins, request: Request, kept: dict[str, str]) -> None:
+        cell, base = self.cell, self.lock.base
         self.task.note(changes.picked(cell, self.lock))
         for requirement, reason in wheels.constraints.items():
             if requirement not in TOOLS:
                 self.task.note(f"added {requirement}: {reason}")
         for fault in broken_pairs(cell, wheels):
             self.task.note(fault.sentence)
+        verb = "has" if base and base.glibc else "is taken by its name to have"
+        fallbacks = Fallbacks(self.project, request, wheels, kept, self.task)
+        fallbacks.tell(named_in(cell, self.lock), f"the base {verb} {glibc_of(cell, base)}")
 
     def _inventory(self) -> Inventory:
         engine = self.find_engine()
