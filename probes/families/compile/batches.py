@@ -5,8 +5,8 @@ A wrong answer names its own program. A graph that raises or crashes is halved u
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Iterator, NamedTuple, NoReturn, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, NoReturn, Sequence
 
 from probes.api import Run
 from probes.families._capacity import need_dtype
@@ -110,7 +110,8 @@ def _check(run: Run, progress: _Progress, batch: Sequence[Program], sizes: Seque
     prepared = [_prepare(run, program, sizes) for program in batch]
     progress.is_compiling = True
     run.checkpoint(progress, doing=progress.doing)
-    findings = _compiled_findings(run.device, [entry for entry in prepared if isinstance(entry, _Subject)])
+    subjects = [entry for entry in prepared if isinstance(entry, _Subject)]
+    findings = iter(_compiled_findings(run.device, subjects) if subjects else [])
     return [next(findings) if isinstance(entry, _Subject) else entry for entry in prepared]
 
 
@@ -138,8 +139,27 @@ def _shared_by_eager(problem: str) -> Finding:
     return Finding("skipped", f"it fails without the compiler too ({first_line})")
 
 
-def _compiled_findings(device: str, subjects: Sequence[_Subject]) -> Iterator[Finding]:
-    """For each subject, its first failure or its last pass. Nothing is compiled until one is asked for."""
+def _compiled_findings(device: str, subjects: Sequence[_Subject]) -> list[Finding]:
+    """Inductor also fuses unrelated loops, so a program may fail only in company. The first to fail is tried alone."""
+    findings = _in_one_graph(device, subjects)
+    failed = [number for number, finding in enumerate(findings) if finding.failed]
+    if not failed or len(subjects) == 1:
+        return findings
+    company = f"in one graph with {len(subjects) - 1} others"
+    first, *others = failed
+    (alone,) = _in_one_graph(device, [subjects[first]])
+    findings[first] = alone if alone.failed else _noted(findings[first], f"only {company}")
+    for number in others:
+        findings[number] = _noted(findings[number], company)
+    return findings
+
+
+def _noted(finding: Finding, note: str) -> Finding:
+    return replace(finding, message=f"{finding.message} ({note})")
+
+
+def _in_one_graph(device: str, subjects: Sequence[_Subject]) -> list[Finding]:
+    """For each subject, its first failure or its last pass."""
     calls = len(subjects[0].references)
     graph = compiler.compiled(graph_of([subject.references[0].program for subject in subjects]), dynamic=calls > 1)
     by_call = []
@@ -147,9 +167,11 @@ def _compiled_findings(device: str, subjects: Sequence[_Subject]) -> Iterator[Fi
         arguments = [subject.references[call].arguments(device) for subject in subjects]
         results = graph([list(own_arguments.values()) for own_arguments in arguments])
         by_call.append(answers_of(arguments, results))
+    findings = []
     for subject, answers in zip(subjects, zip(*by_call)):
-        findings = list(map(_judge, subject.references, subject.eager, answers))
-        yield next((finding for finding in findings if finding.failed), findings[-1])
+        of_calls = list(map(_judge, subject.references, subject.eager, answers))
+        findings.append(next((finding for finding in of_calls if finding.failed), of_calls[-1]))
+    return findings
 
 
 def _judge(reference: Reference, eager: Tensors, answers: Tensors) -> Finding:

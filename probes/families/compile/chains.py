@@ -54,7 +54,7 @@ WRITES = (
 SCALARS = (
     "x = 1 - x / 3",
     "x = x * rate + n / 64",
-    "x = 1.25**x",
+    "x = 2 ** -x.abs()",
     "x = x * scale",
     "x = x + torch.arange(x.shape[-1], device=x.device) / x.shape[-1]",
     "x = x**3 / x.shape[1] ** 0.5",

@@ -76,7 +76,7 @@ class Program:
 
 
 def graph_of(programs: Sequence[Program]) -> Function:
-    """One function for `compiler.compiled` that calls every program. They share no tensor, so each fails alone."""
+    """One function for `compiler.compiled` that calls every program. They share no tensor."""
     definitions = [program.definition(f"program{number}") for number, program in enumerate(programs)]
     calls = ", ".join(f"program{number}(*arguments[{number}])" for number in range(len(programs)))
     source = "\n".join([*definitions, f"def graph(arguments): return [{calls}], is_tracing()"])

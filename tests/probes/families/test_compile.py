@@ -21,7 +21,7 @@ from tests.probes.sabotages.compiler import SABOTAGES, TRIALS, WITH_INDUCTOR
 
 RELEASE = numbers(metadata.version("torch"))[:2]
 IDS = [probe.id for probe in catalog.built_in() if probe.id.startswith("compile/")]
-FAULTS = {(2, 11): {"compile/scatters", "compile/integers"}, (2, 16): {"compile/integers"}}
+FAULTS = {(2, 11): {"compile/operations", "compile/scatters", "compile/integers"}, (2, 16): {"compile/integers"}}
 """The probes that fail on the CPU, with the x86-64 Linux wheels."""
 
 has_compile = pytest.mark.skipif(RELEASE < (2, 0), reason="torch.compile came with torch 2.0")

@@ -74,6 +74,20 @@ def in_float32(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda result: change(result) if result.dtype == torch.float32 else result
 
 
+def wrong_in_company() -> None:
+    """The first program of a graph is wrong, unless it is the only one."""
+    right = compiler.compiled
+
+    def compiled(function: Any, **options: Any) -> Any:
+        def call(arguments: Any) -> Any:
+            first, *others = right(function, **options)(arguments)
+            return [[larger(result) for result in first] if others else first, *others]
+
+        return call
+
+    compiler.compiled = compiled
+
+
 def give_up_early() -> None:
     batches.MOST_FAILED_GRAPHS = 6
 
@@ -127,6 +141,7 @@ QUICK = [
         Sabotage("gradient 1% too large", name, stand_in(with_larger_gradient), says="gradient")
         for name in WITH_GRADIENTS
     ),
+    Sabotage("company", SCATTERS, together(stand_in(), wrong_in_company), says="(only in one graph with 15 others)"),
     Sabotage("32 bits", "compile/integers", stand_in(narrowed), says="wrong integers"),
     Sabotage("float64", SCATTERS, stand_in(lambda result: result.double()), says="where eager's is torch.float32"),
     Sabotage("one NaN", SCATTERS, stand_in(DAMAGE["one NaN"], of="Tensor.select_scatter"), says="2 of 16 cases"),
