@@ -22,7 +22,7 @@ from tests.probes.sabotages.compiler import SABOTAGES, TRIALS, WITH_INDUCTOR
 RELEASE = numbers(metadata.version("torch"))[:2]
 IDS = [probe.id for probe in catalog.built_in() if probe.id.startswith("compile/")]
 FAULTS = {(2, 11): {"compile/operations", "compile/scatters", "compile/integers"}, (2, 16): {"compile/integers"}}
-"""The probes that fail on the CPU, with the x86-64 Linux wheels."""
+"""Probes that must fail on the CPU, with the x86-64 Linux wheels. Another processor may add to them."""
 
 has_compile = pytest.mark.skipif(RELEASE < (2, 0), reason="torch.compile came with torch 2.0")
 
@@ -89,8 +89,10 @@ def test_the_whole_run_compiles_or_says_why_not(healthy: Finished, left_out: lis
         assert needs.lacks("cpu")
     else:
         assert (statuses["compile/kernel"], statuses["compile/training"]) == ("pass", "pass")
-        if RELEASE in FAULTS:
-            assert {name for name, status in statuses.items() if status != "pass"} == FAULTS[RELEASE] - set(left_out)
+        if RELEASE in FAULTS and healthy.result["environment"]["platform"] == "linux/amd64":
+            assert {name for name, status in statuses.items() if status in ("wrong", "error")} >= FAULTS[RELEASE] - set(
+                left_out
+            )
 
 
 class Installation:
