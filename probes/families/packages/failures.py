@@ -24,6 +24,7 @@ _NOT_FOR_PROBES = {
 _LOADER = re.compile(r"cannot open shared object|undefined symbol|version `\w+_[\d.]+' not found")
 _LINES = 12
 _ANOTHER_RELEASE = "choose a release of {name} that was made for torch {torch}, or another torch"
+_UNKNOWN = "try another release of {name} or of torch; if your work does not need what failed, waive this probe"
 _CURES = {
     r"(undefined symbol: |[Ss]ymbol not found.*)_*(Z[A-Z]*(2at|3c10|5torch|6caffe2)|aoti_torch|torch_|THP)": (
         f"it was compiled for another torch or C++ ABI: {_ANOTHER_RELEASE}"
@@ -78,7 +79,7 @@ def gist(text: str) -> str:
 
 
 def cure(name: str, text: str = "") -> str:
-    advice = next((advice for pattern, advice in _CURES.items() if re.search(pattern, text)), _ANOTHER_RELEASE)
+    advice = next((advice for pattern, advice in _CURES.items() if re.search(pattern, text)), _UNKNOWN)
     cuda = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU"
     return advice.format(name=name, torch=torch.__version__, cuda=cuda)
 

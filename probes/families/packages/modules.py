@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 from importlib import metadata
 from pathlib import Path, PurePosixPath
@@ -37,12 +38,23 @@ def modules_of(distribution: metadata.Distribution) -> list[str]:
     compiled = [module_name(file) for file, path in paths.items() if _is_compiled_module(path)]
     files = _as_imported(files, [path for path in paths.values() if path.suffix == ".pth"])
     modules = [*top_modules(files, name), *compiled]
-    if not files or any(file.name.startswith("__editable__") for file in files):
-        # Editable installs and those of a system's package manager do not list their modules.
-        declared = (distribution.read_text("top_level.txt") or "").split()
-        modules = [module for module in declared if module.isidentifier()]
+    if not files or _is_editable(distribution):
+        modules = _unlisted_modules(distribution)
     packages = {module_name(file.parent) for file in files if file.name == "__init__.py" and file.parent.parts}
     return principal(modules, name, packages)
+
+
+def _is_editable(distribution: metadata.Distribution) -> bool:
+    return re.search(r'"editable": *true', distribution.read_text("direct_url.json") or "") is not None
+
+
+def _unlisted_modules(distribution: metadata.Distribution) -> list[str]:
+    """Editable installs, and those of a system's package manager, have no list of their files."""
+    declared = (distribution.read_text("top_level.txt") or "").split()
+    if declared:
+        return [module for module in declared if module.isidentifier()]
+    guess = name_of(distribution).replace("-", "_")
+    return [guess] if importlib.util.find_spec(guess) else []
 
 
 def principal(modules: Sequence[str], distribution: str, packages: set[str]) -> list[str]:

@@ -14,6 +14,7 @@ from tests.probes.sabotages.packages import STAND_INS, unnoticed
 
 BROKEN = "import its_dependency"
 NO_DRIVER = "raise ImportError('libcuda.so.1: cannot open shared object file: No such file or directory')"
+EDITABLE = '{"dir_info": {"editable": true}}'
 MISSING = ("error", "No module named 'its_dependency'")
 # The files of each distribution, how its import ends, and what the message says.
 CASES = {
@@ -29,7 +30,11 @@ CASES = {
         "pass",
         "",
     ),
-    "editable": ({"__editable___finder.py": "", "editable-1.dist-info/top_level.txt": "incomplete"}, *MISSING),
+    "editable": (
+        {"editable-1.dist-info/direct_url.json": EDITABLE, "editable-1.dist-info/top_level.txt": "incomplete"},
+        *MISSING,
+    ),
+    "unlike": ({"unlike-1.dist-info/direct_url.json": EDITABLE}, *MISSING),
     "types-thing": ({"thing-stubs/__init__.pyi": ""}, "skipped", "no module"),
     "program": ({}, "skipped", "no module"),
     "driver": ({"driver.py": NO_DRIVER}, "skipped", "needs a GPU"),
