@@ -3,7 +3,7 @@
 from builder.matrix.blocks import Expansion
 from builder.matrix.cells import Cell
 from builder.matrix.own_code import names_a_built_in
-from builder.matrix.probe_ids import known_ids
+from builder.matrix.probe_ids import known_ids, may_be_named_later
 from probes.protocol.selection import matches, may_match, nearest
 
 
@@ -31,6 +31,7 @@ def _unmatched(cells: list[Cell]) -> set[str]:
     # The ids in a user's file are known only when it runs.
     globs -= {glob for glob in beside_a_file if may_match(glob, "user")}
     globs = {glob for glob in globs if not names_a_built_in(glob)}
+    globs = {glob for glob in globs if not any(may_be_named_later(glob, cell) for cell in cells)}
     if not globs:
         return globs
     ids = _ids(cells)

@@ -16,6 +16,9 @@ class Pins(Protocol):
     @property
     def versions(self) -> Mapping[str, str]: ...
 
+    @property
+    def named(self) -> Sequence[str]: ...
+
 
 @cache
 def built_in() -> dict[str, bool]:
@@ -33,7 +36,7 @@ def of_known_packages() -> dict[str, bool]:
 
 def named_packages(cell: Cell, pins: Pins | None = None) -> list[str]:
     """The packages that the user asked for. A marker may leave one out, and its probes are then skipped."""
-    names = set(cell.needs.named)
+    names = {*cell.needs.named, *(pins.named if pins else ())}
     names.update(extension.name for extension in cell.extensions if extension.name in CHECKS)
     if cell.project and cell.project.is_package:
         names.add(cell.project.name or UNNAMED_PROJECT)
@@ -54,7 +57,15 @@ def can_match(glob: str, cell: Cell | None) -> bool:
     has_probe_file = cell is not None and any(probe.file for probe in cell.probes)
     if has_probe_file and glob.startswith(("user", "*")):
         return True
+    if cell is not None and may_be_named_later(glob, cell):
+        return True
     return any(matches(glob, probe_id) for probe_id in known_ids(cell))
+
+
+def may_be_named_later(glob: str, cell: Cell) -> bool:
+    """Whether it may be for a package whose name only locking finds, as in a bare git URL or a setup.py."""
+    has_unknown_names = bool(cell.needs.computed) or any(link.name is None for link in cell.needs.links)
+    return has_unknown_names and glob.startswith(("packages/import[", "packages/*["))
 
 
 def known_ids(cell: Cell | None) -> list[str]:

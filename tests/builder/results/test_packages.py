@@ -48,9 +48,9 @@ def test_a_package_that_was_pulled_in_blocks_only_if_it_is_required():
 
 def test_the_lock_tells_what_is_left_out_and_what_is_pulled_in():
     cell = replace(PLAIN, needs=Needs(named=("timm", "colorama")), project=OwnProject(Path(), name="mine"))
-    pins = SimpleNamespace(versions=dict.fromkeys(("timm", "six", "deepspeed"), "1"))
+    pins = SimpleNamespace(versions=dict.fromkeys(("timm", "from-git", "six", "deepspeed"), "1"), named=["from-git"])
     blocking = {each.package: each.blocking for each in probes_of_packages(cell, pins)}
-    assert blocking == {"timm": True, "mine": True, "deepspeed": False}
+    assert blocking == {"timm": True, "from-git": True, "mine": True, "deepspeed": False}
 
 
 def test_what_counts_as_named():
@@ -66,3 +66,6 @@ def test_require_and_waive_take_the_ids(project):
     project.run("plan")
     write_matrix(project, block | {"waive": [{"probe": "packages/import[tim]", "reason": "unused"}]})
     assert f"Did you mean '{IMPORT}'" in " ".join(project.run("plan", code=2).stderr.split())
+    unnamed = {"packages": ["git+https://example.invalid/team/kernels"]}
+    write_matrix(project, block | unnamed | {"waive": [{"probe": "packages/import[ops]", "reason": "unused"}]})
+    project.run("plan")
