@@ -1,17 +1,19 @@
-"""`init`: writes a starter matrix."""
+"""`init`: writes a first matrix."""
 
 import os
+import shlex
 from pathlib import Path
 
 import click
 
 from builder.cli import options
 from builder.errors import BadInput
+from builder.matrix.project import Project
 from builder.report import nightly
+from builder.starter.draft import draft
 from builder.util import files
 from builder.util.progress import say
-
-STARTER = Path(__file__).with_name("starter.yaml")
+from builder.util.text import printable
 
 
 @click.command("init")
@@ -22,8 +24,12 @@ def command(matrix: Path, site: Path | None, ci: bool) -> None:
     """Write a starter matrix."""
     if os.path.lexists(matrix) and not ci:
         raise BadInput(f"{matrix} already exists. Edit it, or name a new file with --matrix.")
+    # The draft comes first, so that a project which cannot be read leaves nothing behind.
+    first = None if os.path.lexists(matrix) else draft(Project.load(matrix, site, needs_matrix=False))
     if ci:
         say(nightly.add(matrix))
-    if not os.path.lexists(matrix):
-        files.write(matrix, STARTER.read_bytes())
-        say(f"Wrote {matrix}. Edit it, then `torchmatrix plan` lists its cells and `torchmatrix run` tests them.")
+    if first:
+        files.write(matrix, first.text)
+        say("\n".join(map(printable, first.findings)))
+        option = "" if matrix == Path("matrix.yaml") else f" --matrix {shlex.quote(str(matrix))}"
+        say(f"Wrote {matrix}. `torchmatrix plan{option}` lists its cells, and `torchmatrix run{option}` tests them.")
