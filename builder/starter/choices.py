@@ -19,6 +19,7 @@ class Pick:
     python: str
     why: str = ""
     cuda: str | None = None
+    passed_over: str = ""  # why no older release was taken
 
 
 @dataclass
@@ -72,16 +73,23 @@ class Chooser:
         why = f"the oldest that meets {claims}" + (" and works here" if must_work else "")
         for pythons in self._tiers():
             picks = [Pick(torch, python, why) for python in pythons for torch in claims.oldest_admitted(python)]
-            for pick in sorted(picks, key=lambda pick: versions.numbers(pick.torch)[:2]):
-                if not must_work or self._works(pick):
+            picks.sort(key=lambda pick: versions.numbers(pick.torch)[:2])
+            for pick in picks:
+                if not must_work or (pick.torch == picks[0].torch and self._works(pick)):
                     return pick
+                if self._works(pick):
+                    return replace(pick, passed_over=f"Not {picks[0].torch}: {self._obstacle(picks[0])}")
         return None
 
     def _works(self, pick: Pick) -> bool:
-        """Whether nothing that is known would make it fail on this machine."""
+        return self._obstacle(pick) is None
+
+    def _obstacle(self, pick: Pick) -> str | None:
+        """What is known to make it fail on this machine, or to be able to."""
         release = releases.release(pick.torch)
         if release is None:
-            return True
+            return None
         platform = self.machine.platform
         stack = software.of_release(pick.torch, pick.cuda or release.pypi_flavour(platform), None, platform)
-        return verdict_by_facts(replace(stack, python=pick.python), self.machine.target).verdict == "likely"
+        verdict = verdict_by_facts(replace(stack, python=pick.python), self.machine.target)
+        return verdict.reasons[0].text if verdict.verdict in ("risky", "bad") else None

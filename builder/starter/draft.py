@@ -25,9 +25,7 @@ PROJECT_HINT = """\
     # project: .    # your own Python project, with its dependencies
     # probes: [{name: tests, pytest: tests}]    # your own checks, which every cell must pass
 """
-PROBE_HINT = (
-    "    # probes: [{name: train, command: python train.py}]    # your own checks, which every cell must pass\n"
-)
+PROBE_HINT = "    # probes: [{name: train, command: python train.py}]    # checks that every cell must pass\n"
 
 
 @dataclass
@@ -64,7 +62,7 @@ def _packages(survey: Survey) -> list[str]:
         return []
     imports = survey.suite.imports if survey.for_tests == Sources() else []
     present = survey.names(survey.sources) | {survey.build.name}
-    present |= {requirement_name(text) for text in survey.computed_requirements() if "extra" not in text}
+    present |= set(map(requirement_name, survey.computed_requirements()))
     return [name for name in (*survey.suite.plugins, *imports) if name not in present]
 
 
@@ -148,7 +146,7 @@ def _about_project(survey: Survey) -> str:
 
 def _about_torch(claims: Claims, own: Pick | None) -> str:
     if own:
-        return f"torch: {own.torch}, {own.why}, and the latest."
+        return f"torch: {own.torch}, {own.why}, and the latest. {own.passed_over}".rstrip()
     if claims.requirements:
         return f"torch: only the latest, since no release from 1.13 on is known to meet {claims} with its Python."
     return "torch: only the latest, since the project names no version. List more under `torch`."

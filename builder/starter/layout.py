@@ -39,8 +39,6 @@ def runtime_file(folder: Path) -> Path | None:
 
 def requirement_files(folder: Path, purpose: str) -> list[Path]:
     """Those such as requirements-test.txt, test_requirements.txt, requirements/test.txt and test/requirements.txt."""
-    spelling = re.compile(
-        rf"(requirements[-_./]{purpose}|requirements/requirements[-_]{purpose}|{purpose}[-_./]requirements)"
-    )
+    spelling = re.compile(rf"(requirements/)?requirements[-_./]{purpose}|{purpose}[-_./]requirements")
     paths = [*folder.glob("*.txt"), *folder.glob("requirements/*.txt"), *folder.glob("*/requirements.txt")]
     return sorted(path for path in paths if spelling.fullmatch(path.relative_to(folder).as_posix()[:-4].lower()))

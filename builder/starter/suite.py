@@ -15,6 +15,7 @@ from builder.util.user_text import decode, read_text
 DEFAULT_PATTERNS = ("test_*.py", "*_test.py")
 OTHER_PATTERNS = ("test*.py", "*_tests.py")  # pytest runs these only when they are named
 NOT_OURS = re.compile(r"(^|/)(third.?party|3rdparty|vendor(ed)?|external|extern|examples?|docs?|benchmarks?|scripts)/")
+DEFINES_A_TEST = re.compile(r"^\s*(async )?def test", re.MULTILINE)
 MAX_NAMED = 10
 MAX_READ = 300
 # pytest refuses these options without their plugins.
@@ -57,7 +58,7 @@ def find_suite(folder: Path, files: dict[str, Path]) -> Suite | None:
     patterns = _words(settings.get("python_files")) or DEFAULT_PATTERNS
     tests = [name for name in files if any(fnmatch(PurePosixPath(name).name, pattern) for pattern in patterns)]
     testpaths = [path for path in _words(settings.get("testpaths")) if _exists(folder, path)]
-    places = testpaths or _places(tests) or _oddly_named(files)
+    places = testpaths or _places(tests, files) or _oddly_named(files)
     if not places:
         return None
     options = _words(settings.get("addopts"))
@@ -113,7 +114,7 @@ def _exists(folder: Path, path: str) -> bool:
         return False
 
 
-def _places(tests: list[str]) -> list[str]:
+def _places(tests: list[str], files: dict[str, Path]) -> list[str]:
     """The usual folder if it holds tests, or else wherever they are."""
     for usual in TEST_FOLDERS:
         if any(name.startswith(f"{usual}/") for name in tests):
@@ -124,7 +125,10 @@ def _places(tests: list[str]) -> list[str]:
         depths = [depth for depth, part in enumerate(path.parts, 1) if part.lower() in TEST_FOLDERS]
         if depths:
             in_folders.append("/".join(path.parts[: depths[0]]))
-    places = sorted(set(in_folders)) or sorted(map(str, own))
+    # A package's test_helpers.py has such a name too.
+    places = sorted(set(in_folders)) or sorted(
+        str(path) for path in own if DEFINES_A_TEST.search(_start(files[str(path)]))
+    )
     if len(places) > MAX_NAMED:
         places = sorted({place.partition("/")[0] for place in places})
     return places if len(places) <= MAX_NAMED else ["."]
@@ -143,6 +147,10 @@ def _oddly_named(files: dict[str, Path]) -> list[str]:
 def _imports(paths: list[Path]) -> list[str]:
     modules = set()
     for path in paths[:MAX_READ]:
-        with path.open("rb") as file:
-            modules.update(re.findall(r"^(?:from|import) (\w+)", decode(file.read(20_000)), re.MULTILINE))
+        modules.update(re.findall(r"^(?:from|import) (\w+)", _start(path), re.MULTILINE))
     return sorted(package for module, package in PACKAGES.items() if module in modules)
+
+
+def _start(path: Path) -> str:
+    with path.open("rb") as file:
+        return decode(file.read(50_000))

@@ -88,7 +88,7 @@ class Survey:
         with contextlib.suppress(ValueError):
             requires = package_metadata.read_declaration(texts).requires
             if requires:
-                return list(requires)
+                return [text for text in requires if "extra ==" not in text]
         path = layout.runtime_file(self.folder)
         text = texts["setup.py"] + "\n" + (read_text(path) if path else "")
         clause = r"[<>=~!]=? ?\d[\d.*]*"

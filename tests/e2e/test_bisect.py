@@ -47,6 +47,18 @@ def test_where_a_fault_came(project, bisect):
     assert not list((project.cache / "bisect").iterdir())
 
 
+@pytest.mark.slow
+def test_a_cell_without_cuda_follows_the_default_index_into_new_releases(project, pypi, bisect):
+    pypi.add(module("cuda-toolkit", "13.6.0"))
+    for version in ("2.16.0", "2.90.0"):
+        pypi.add(wheel("torch", version, requires=["cuda-toolkit"], files={"torch.py": TORCH.format(version)}))
+    probes = [{"name": "mine", "command": ["python", "-c", CHECK, "2.90."]}]
+    write_matrix(project, {"name": "cell", "torch": "2.16", "python": BLOCK["python"], "probes": probes})
+    asked = ("--cell", "cell", "--probe", "user/mine", "--good", "2.16", "--bad", "2.90", "--format", "json")
+    found = project.run("bisect", *asked).json
+    assert (found["good"], found["bad"]) == ("2.16.0", "2.90.0")
+
+
 def test_a_fix_behind_a_release_without_a_wheel_is_a_range(bisect):
     found = bisect("2.9.0", "2.7.1", ["python", "-c", CHECK, "2.7.1"]).json
     assert (found["good"], found["bad"], found["change"], found["skipped"]) == ("2.9.0", "2.7.1", "fixed", ["2.8.0"])

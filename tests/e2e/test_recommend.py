@@ -27,6 +27,12 @@ def test_the_block_that_it_suggests_fits(project):
     assert project.run(*asked).json["cells"][0]["verdict"] == "likely"
 
 
+def test_the_block_needs_no_base_where_the_built_in_one_fits(project):
+    project.write("matrix.yaml", "version: 1\nmatrix: [{torch: latest}]")
+    block = project.run("recommend", "--gpu", "V100", "--format", "json", code=1).json["add"]["block"]
+    assert block == "matrix:\n  - {cuda: cu126, torch: 2.14, python: 3.11}\n"
+
+
 def test_without_a_matrix_it_suggests_a_block_and_init(project):
     done = project.run("recommend", "--gpu", "V100", code=1)
     assert "matrix:" in done.stdout
@@ -34,7 +40,7 @@ def test_without_a_matrix_it_suggests_a_block_and_init(project):
 
 
 def test_a_fault_beside_a_likely_verdict_says_that_it_does_not_block(project):
-    project.run("init")
+    write_matrix(project, BLOCK | {"torch": "2.1"}, base="nvidia/cuda:12.1.1-base-ubuntu22.04")
     assert "Known, but does not block: A process's first CUDA" in project.run("recommend", "--gpu", "T4").stdout
 
 

@@ -39,7 +39,7 @@ def test_the_yaml_in_the_docs_is_valid(project):
 def test_init_writes_a_matrix_once(project):
     assert "torchmatrix init" in project.run("plan", code=2).stderr
     project.run("init")
-    assert "cu121-torch2.1" in project.run("plan").stdout
+    assert "torch-latest" in project.run("plan").stdout
     project.write("matrix.yaml", "mine")
     project.run("init", code=2)
     assert project.read("matrix.yaml") == "mine"

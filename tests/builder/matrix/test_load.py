@@ -133,9 +133,9 @@ def test_a_requirements_file_adds_to_the_packages(load, tmp_path):
 
 
 def test_an_installer_option_in_a_requirements_file_is_refused_at_its_line(problems, tmp_path):
-    (tmp_path / "a.txt").write_text("numpy\n--extra-index-url https://example.com\n")
+    (tmp_path / "a.txt").write_text("numpy\n--global-option x\n")
     (problem,) = problems("matrix: [{cuda: cu121, torch: 2.1, requirements: a.txt}]")
-    assert problem.startswith("a.txt:2: the option --extra-index-url is not supported")
+    assert problem.startswith("a.txt:2: the option '--global-option' is not supported")
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_an_installer_option_in_a_requirements_file_is_refused_at_its_line(probl
         ("cuda: cu121, torch: 2.1, name: '{{ cuda * 9**9**9 }}'", "does too much"),
         ("cuda: cu121, torch: 2.1, python: [3.10, 3.11]", '{{ cuda }}-torch{{ torch | minor }}-py{{ python }}"'),
         ("cuda: cu121, torch: 2.1, packages: [--pre]", "not a requirement"),
-        ("cuda: cu121, torch: 2.1, packages: ['a @ https://example.com/a.whl']", "a lock cannot hold"),
+        ("cuda: cu121, torch: 2.1, packages: ['torch @ https://example.com/a.whl']", "comes from the cell's index"),
         ("cuda: cu121, torch: 2.1, overrides: [torch==2.2]", "cannot be overridden"),
         ("cuda: cu121, torch: 2.1, apt: ['git; id']", "not a Debian package"),
         ('cuda: cu121, torch: 2.1, env: {A: "x\\nRUN id"}', "line break"),

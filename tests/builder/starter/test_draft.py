@@ -21,9 +21,8 @@ TEST = {"tests/test_a.py": "def test_a(): pass\n"}
 
 def pyproject(*dependencies, rest=""):
     head = "[build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'\n"
-    return {
-        "pyproject.toml": f"{head}[project]\nname = 'a'\nversion = '1'\ndependencies = {list(dependencies)}\n{rest}"
-    }
+    head += "[project]\nname = 'a'\nversion = '1'\n"
+    return {"pyproject.toml": f"{head}dependencies = {list(dependencies)}\n{rest}"}
 
 
 @pytest.fixture
@@ -89,9 +88,9 @@ COMPUTED = "from setuptools import setup\nimport a\nsetup(name='a', install_requ
         (pyproject("torch>=1.8"), ["3.11"], ("2.0", "3.11")),  # 1.13's torchrun does not start on 3.11
         (pyproject("torch>=1.8"), ["3.10", "3.11"], ("1.13", "3.10")),
         (pyproject("torch"), ["3.12"], ("2.2", "3.12")),
-        (pyproject("torch", "torchvision>=0.20"), ["3.11"], ("2.5", "3.11")),
-        (pyproject("torch>=2.6; sys_platform == 'linux'", "torch<2.3; os_name == 'nt'"), ["3.11"], ("2.6", "3.11")),
-        (pyproject("torch>=2", rest="requires-python = '>=3.13'"), ["3.11"], ("2.5", "3.13")),
+        (pyproject("torch", "torchvision>=0.18"), ["3.11"], ("2.3", "3.11")),
+        (pyproject("torch>=2.8; sys_platform == 'linux'", "torch<2.3; os_name == 'nt'"), ["3.11"], ("2.8", "3.11")),
+        (pyproject("torch>=2", rest="requires-python = '>=3.12'"), ["3.11"], ("2.2", "3.12")),
         (pyproject("torch>=2.4") | {".python-version": "3.12.3\n"}, ["3.11", "3.12"], ("2.4", "3.12")),
         ({"requirements.txt": "torch~=2.3.0\n"}, ["3.11"], ("2.3", "3.11")),
         ({"environment.yml": "dependencies:\n- python=3.10\n- pytorch=2.1.1\n"}, ["3.10", "3.11"], ("2.1.1", "3.10")),
@@ -107,6 +106,11 @@ def test_the_projects_own_torch(init, files, pythons, own):
 def test_without_a_usable_version_there_is_only_the_latest(init, files):
     _, cells, said = init(files)
     assert (cells, "only the latest" in said) == ([(NEWEST, "3.11")], True)
+
+
+def test_it_says_why_the_oldest_admitted_release_is_passed_over(init):
+    _, cells, said = init(pyproject("torch>=2.5"))
+    assert (cells[0][0], "Not 2.5: " in said, "eigh" in said) == ("2.7", True, True)
 
 
 def test_a_pinned_flavour_is_kept(init):
@@ -149,8 +153,8 @@ def test_what_the_tests_use_and_nothing_declares_is_added(init):
         ({"setup.cfg": "[tool:pytest]\ntestpaths = gone"} | TEST, "tests"),
         ({"src/a/tests/test_a.py": "", "examples/test_b.py": ""}, "src/a/tests"),
         ({"tests/test.py": ""}, "tests/test.py"),
-        ({"my: code/a_test.py": "", "test_b.py": ""}, ["my: code/a_test.py", "test_b.py"]),
-        ({"test.py": "", "tests/data.txt": ""}, None),
+        ({"my: code/a_test.py": "def test(): 1", "test_b.py": "def test(): 1"}, ["my: code/a_test.py", "test_b.py"]),
+        ({"test.py": "", "tests/data.txt": "", "a/test_helpers.py": "def helper(): 1"}, None),
     ],
 )
 def test_where_the_tests_are(init, files, arguments):
