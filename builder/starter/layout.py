@@ -7,8 +7,12 @@ from builder.matrix.git import repository_of
 
 BUILD_FILES = ("pyproject.toml", "setup.py")
 CONDA_FILES = ("environment.yml", "environment.yaml")
-RUNTIME_FILES = ("requirements.txt", "requirements/base.txt", "requirements/main.txt", "requirements/runtime.txt")
-RUNTIME_FILES += ("requirements/requirements.txt", "requirements/common.txt", "requirements.in", *CONDA_FILES)
+RUNTIME_FILES = (
+    "requirements.txt",
+    *(f"requirements/{name}.txt" for name in ("base", "main", "runtime", "requirements", "common")),
+    "requirements.in",
+    *CONDA_FILES,
+)
 TEST_FOLDERS = ("tests", "test", "testing", "unittests", "unit_tests")
 # What an extra, a group or a requirements file for the tests is called, best first.
 TEST_NAMES = ("test", "tests", "testing", "unittest", "unit-tests", "test-core")

@@ -30,17 +30,9 @@ PLUGINS = {
 }
 # Only listed names are ever added: a package that is merely named like a module could be anyone's.
 SAME_NAME = (
-    "einops",
-    "expecttest",
-    "hypothesis",
-    "matplotlib",
-    "mock",
-    "numpy",
-    "packaging",
-    "pandas",
-    "parameterized",
+    *("einops", "expecttest", "hypothesis", "matplotlib", "mock", "numpy", "packaging", "pandas", "parameterized"),
+    *("scipy", "torchaudio", "torchvision", "tqdm", "transformers"),
 )
-SAME_NAME += ("scipy", "torchaudio", "torchvision", "tqdm", "transformers")
 PACKAGES = {name: name for name in SAME_NAME} | {"PIL": "pillow", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 
 

@@ -80,7 +80,7 @@ class Survey:
 
     def computed_requirements(self) -> list[str]:
         """What setup.py probably computes: what a source archive says, or else what the script and its files name."""
-        if not self.gather(Sources()).needs(set()).computed:
+        if not self.gather(self.sources).needs(set()).computed:
             return []
         texts = {name: self._text(name) for name in package_metadata.FILES}
         for path in (*self.folder.glob("*.egg-info/requires.txt"), *self.folder.glob("*/*.egg-info/requires.txt")):
@@ -89,8 +89,8 @@ class Survey:
             requires = package_metadata.read_declaration(texts).requires
             if requires:
                 return [text for text in requires if "extra ==" not in text]
-        path = layout.runtime_file(self.folder)
-        text = texts["setup.py"] + "\n" + (read_text(path) if path else "")
+        listing = layout.runtime_file(self.folder)
+        text = texts["setup.py"] + "\n" + (read_text(listing) if listing else "")
         clause = r"[<>=~!]=? ?\d[\d.*]*"
         return re.findall(rf"(?m)(?:^|['\"])(torch ?{clause}(?:, ?{clause})*)", text)[:1]
 

@@ -76,6 +76,7 @@ UV_LOCK = """\
     source = { registry = "https://pypi.org/simple" }
     resolution-markers = ["python_full_version >= '3.10'"]
 """
+COMPUTED_EXTRA = "import a\nsetup(name='a', install_requires=['torch>=2.2'], extras_require={'test': a.needs()})"
 COMPUTED = "from setuptools import setup\nimport a\nsetup(name='a', install_requires=a.needs() + ['torch>=2.2'])"
 
 
@@ -95,6 +96,7 @@ COMPUTED = "from setuptools import setup\nimport a\nsetup(name='a', install_requ
         ({"requirements.txt": "torch~=2.3.0\n"}, ["3.11"], ("2.3", "3.11")),
         ({"environment.yml": "dependencies:\n- python=3.10\n- pytorch=2.1.1\n"}, ["3.10", "3.11"], ("2.1.1", "3.10")),
         ({"setup.py": COMPUTED}, ["3.11"], ("2.2", "3.11")),
+        ({"setup.py": COMPUTED_EXTRA} | TEST, ["3.11"], ("2.2", "3.11")),
     ],
 )
 def test_the_projects_own_torch(init, files, pythons, own):
