@@ -22,6 +22,7 @@ ALL_PARTS: tuple[Part, ...] = ("base", "build", "python", "wheels")
 
 # Locks are committed and so can be edited; their values reach Dockerfiles.
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+!-]*$")]
+FOLDER_NAME = r"\.?[A-Za-z0-9_+-][A-Za-z0-9_.+-]*"
 
 
 class Pinned(BaseModel):
@@ -54,12 +55,12 @@ class Origin(Pinned):
 
     kind: Literal["index", "links", "url", "git", "file", "folder"]
     # With no login or token. For `file` and `folder` it is a percent-encoded path from the matrix's folder.
-    url: Annotated[str, Field(pattern=r"^[A-Za-z0-9_./$%+~][A-Za-z0-9_.%/:@~+=${},!\[\]-]*$")]
+    url: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.%/:@~+=${},!\[\]-]+$")]
     ref: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_./+@~-]*$")] | None = (
         None  # the branch or tag asked for
     )
     commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")] | None = None
-    subdirectory: Annotated[str, Field(pattern=r"^(\.?[A-Za-z0-9_+-]+[./]?)+$")] | None = None
+    subdirectory: Annotated[str, Field(pattern=rf"^{FOLDER_NAME}(/{FOLDER_NAME})*$")] | None = None
 
     @property
     def is_tree(self) -> bool:

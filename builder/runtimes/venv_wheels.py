@@ -26,7 +26,7 @@ def install_wheels(project: Project, cell: Cell, locked: list[Wheel], folder: Pa
         listing = folder / f"{index}.txt"
         listing.write_text(requirements(wheels))
         url = project.site.index_mirror(cell.index_url) if cell.index_url and index == "torch" else None
-        _check(uv.run(project, task, *install, "--require-hashes", "-r", listing, index=url))
+        _check(uv.run(project, task, *install, "--require-hashes", *_only_wheels(wheels), "-r", listing, index=url))
     if any(wheel.origin for wheel in locked):
         with temporary.folder() as scratch:
             _install_others(project, cell, locked, install, scratch, task)
@@ -47,7 +47,7 @@ def _install_others(
     if files:
         listing = scratch / "elsewhere.txt"
         listing.write_text(requirements(files, url_of), "utf-8")
-        options = ("--require-hashes", "--index-strategy", "unsafe-first-match", "-r", listing)
+        options = ("--require-hashes", "--index-strategy", "unsafe-first-match", *_only_wheels(files), "-r", listing)
         _check(uv.run(project, task, *install, *options, variables=NO_URLS))
     for wheel in locked:
         if wheel.origin and wheel.origin.is_tree:
@@ -57,8 +57,13 @@ def _install_others(
             _check(uv.run(project, task, *install, "--no-sources", package, variables=variables))
 
 
+def _only_wheels(wheels: list[Wheel]) -> list[str]:
+    """Where no locked wheel fits this machine, uv would take the source archive, and blame its hash."""
+    return [f"--only-binary={wheel.name}" for wheel in wheels if not wheel.source_only]
+
+
 def _check(done: processes.Finished) -> None:
-    if "matching platform tag" in done.output:
+    if "matching platform tag" in done.output or "has no usable wheels" in done.output:
         raise diagnose(done.output, Outage("This machine's glibc is too old for the wheels. Use an engine."))
     if done.code:
         raise diagnose(done.output, BuildFailed("The wheels do not install:"))

@@ -32,8 +32,9 @@ def indexes(project, pypi, torch_index):
 
 
 @pytest.fixture
-def second():
+def second(project):
     with Index(password="hunter2-hunter2") as index:
+        project.env["WORD"] = index.password
         yield index
 
 
@@ -128,6 +129,17 @@ def test_a_private_name_that_the_default_index_outbids_is_refused_unfetched(proj
     assert added(project)["inner"] == "1"
 
 
+def test_an_override_leaves_a_name_with_its_index(project, pypi, second):
+    second.add(wheel("ours", "1"), wheel("ours", "2"))
+    pypi.add(wheel("ours", "1", files={"other.py": ""}))
+    lock(
+        project,
+        packages=[f"ours>1 --index-url {second.url.replace('://', '://tester:${WORD}@')}"],
+        overrides=["ours==1"],
+    )
+    assert entry(project, "ours")["hashes"] == [f"sha256:{wheel('ours', '1').sha256}"]
+
+
 def test_a_second_index_that_denies_everything_is_an_outage(project, pypi, second):
     pypi.add(wheel("ours", "99"))
     second.fail(403)
@@ -215,6 +227,57 @@ def test_a_back_end_is_asked_for_what_it_computes(project, pypi):
     assert (added(project), wheels["named"]) == ({"lora": "1", "six": "1.0"}, ["lora", "six"])
     assert {tool["name"] for tool in wheels["build_tools"]} == {"late", *(tool.name for tool in TOOLS)}
     assert "litter" not in project.files()
+
+
+SETUP = """
+    import pkg_resources
+    import torch
+    from setuptools import setup
+    from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+
+    assert not torch.cuda.is_available()
+    setup(
+        name="app",
+        version="1",
+        py_modules=[],
+        install_requires=[str(line) for line in pkg_resources.parse_requirements(open("needs.txt"))],
+        ext_modules=[CUDAExtension("ops", ["ops.cu"], extra_compile_args={"nvcc": ["-O3"]})],
+        cmdclass={"build_ext": BuildExtension.with_options(use_ninja=False)},
+    )
+"""
+HATCH = """
+    [build-system]
+    requires = ["hatchling", "hatch-requirements-txt"]
+    build-backend = "hatchling.build"
+    [project]
+    name = "app"
+    version = "1"
+    dynamic = ["dependencies"]
+    [tool.hatch.metadata.hooks.requirements_txt]
+    files = ["needs.txt"]
+    [tool.hatch.build.hooks.custom]
+    dependencies = ["iniconfig"]
+"""
+HOOK = "from hatchling.builders.hooks.plugin.interface import BuildHookInterface\nclass Hook(BuildHookInterface): pass"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("files", "tool"),
+    [
+        ({"setup.py": SETUP, "ops.cu": ""}, "setuptools"),
+        ({"pyproject.toml": HATCH, "hatch_build.py": HOOK}, "iniconfig"),
+    ],
+    ids=["setuptools", "hatchling"],
+)
+def test_real_back_ends(project, torch_index, files, tool):
+    torch_index.add(wheel("torch", "2.4.1+cu118"))
+    write_site(project, None, torch_index)
+    for name, text in {**files, "needs.txt": "six==1.16.0\ntorch==2.1.0"}.items():
+        project.write(name, text)
+    lock(project, project=".")
+    assert added(project) == {"six": "1.16.0"}
+    assert tool in {each["name"] for each in read_lock(project, CELL)["wheels"]["build_tools"]}
 
 
 def test_an_extensions_extras(project):

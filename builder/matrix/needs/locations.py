@@ -20,7 +20,7 @@ from builder.util.user_text import shown
 PROJECT_ROOT = re.compile(r"^(file:///?)?(\$\{PROJECT_ROOT\}|\{root:uri\})")
 OTHER_VCS = re.compile(r"(hg|svn|bzr)\+")
 REF = re.compile(r"\w[\w./+@~-]{0,199}", re.ASCII)
-SUBDIRECTORY = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,199}", re.ASCII)
+SUBDIRECTORY = re.compile(r"\.?[\w+-][\w.+-]*(/\.?[\w+-][\w.+-]*)*", re.ASCII)
 
 
 class Source(NamedTuple):
@@ -55,7 +55,7 @@ def locate(wanted: Located, source: Source, hashes: Sequence[str], root: Path) -
     stated = [lines.check_hash(f"{key}:{value}") for key, value in keys.items() if key in lines.HASH_LENGTHS]
     if stated and hashes and set(stated).isdisjoint(hashes) and stated[0][:6] == hashes[0][:6]:
         raise ValueError("the hash in this URL is none of those after --hash. Correct one of them.")
-    subdirectory = keys.get("subdirectory", "").strip("/").removeprefix("./") or None
+    subdirectory = "/".join(step for step in keys.get("subdirectory", "").split("/") if step not in ("", ".")) or None
     if subdirectory and not SUBDIRECTORY.fullmatch(subdirectory):
         raise ValueError(f"{shown(subdirectory)} is not a plain subdirectory. Correct it.")
     rest = name, extras, wanted.marker

@@ -1,5 +1,6 @@
 """What a block asks the resolver for, whichever files it came from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -115,7 +116,8 @@ class Needs:
     def request(self) -> dict[str, object]:
         """All that changes the lock beside `as_written`, as JSON. It is empty for plain requirements."""
         project = self.project if self.project and self.project.is_package else None
-        unordered = {
+        unordered: dict[str, Iterable[object]] = {
+            "torch_pins": set(self.torch_pins).difference(self.as_written),
             "if_wheel": self.if_wheel,
             "constraints": self.constraints,
             "overrides": self.overrides,

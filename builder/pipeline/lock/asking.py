@@ -67,11 +67,14 @@ def _with_conda_packages(project: Project, needs: Needs, target: Request, task: 
     def usable(text: str) -> str | None:
         return next(filter(has_wheels, dict.fromkeys([text, torch_pins.unpinned(text)])), None)
 
-    taken: list[str | None] = list(needs.if_wheel)
-    if taken and not has_wheels(*needs.if_wheel):
+    # conda runs pip last, so pip's version of a package is the one that stays.
+    by_pip = {*map(requirement_name, needs.packages), *(link.name for link in needs.links)}
+    wanted = [text for text in needs.if_wheel if requirement_name(text) not in by_pip]
+    taken: list[str | None] = list(wanted)
+    if wanted and not has_wheels(*wanted):
         with invocation.thread_pool(4) as pool:
-            taken = list(pool.map(usable, needs.if_wheel))
-    pairs = list(zip(needs.if_wheel, taken, strict=True))
+            taken = list(pool.map(usable, wanted))
+    pairs = list(zip(wanted, taken, strict=True))
     left_out = [*needs.left_out, *(requirement_name(text) for text, kept in pairs if kept is None)]
     if left_out:
         task.note(f"left out conda packages that have no wheel: {listed(left_out)}. `apt` installs system packages")
