@@ -135,9 +135,10 @@ def test_an_override_leaves_a_name_with_its_index(project, pypi, second):
     lock(
         project,
         packages=[f"ours>1 --index-url {second.url.replace('://', '://tester:${WORD}@')}"],
-        overrides=["ours==1"],
+        overrides=["ours==1", "torchvision==0.19.0"],
     )
     assert entry(project, "ours")["hashes"] == [f"sha256:{wheel('ours', '1').sha256}"]
+    assert (added(project)["torchvision"], entry(project, "torchvision")["index"]) == ("0.19.0+cu118", "torch")
 
 
 def test_a_second_index_that_denies_everything_is_an_outage(project, pypi, second):
@@ -292,6 +293,33 @@ def test_conda_packages_with_no_wheel_are_named(project, pypi):
     said = lock(project, requirements="environment.yml")
     assert added(project) == {"six": "1.0"}
     assert "have no wheel: git, source-only, unknown." in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys", [{"requirements": name} for name in ("out.txt", "uv.lock", "pylock.toml")] + [{"project": "."}], ids=str
+)
+def test_the_commit_and_the_url_that_uv_froze_are_kept(project, pypi, tmp_path, keys):
+    commit = repositories.commit_package(tmp_path, "tool", "1.0")
+    file = wheel("by-url", "1")
+    sources = f'tool = {{ git = "{tmp_path.as_uri()}", branch = "main" }}\n'
+    sources += f'by-url = {{ url = "{pypi.put(file.filename, file.content)}" }}'
+    project.write("pyproject.toml", f'{APP}dependencies = ["tool", "by-url"]\n[tool.uv.sources]\n{sources}')
+    for name in ("out.txt", "pylock.toml"):
+        uv(project, pypi, "export", "--output-file", name)
+    repositories.commit_package(tmp_path, "tool", "2.0")
+    lock(project, **keys)
+    assert (added(project), entry(project, "tool")["origin"]["commit"]) == ({"by-url": "1", "tool": "1.0"}, commit)
+
+
+@pytest.mark.slow
+def test_what_pip_froze_in_a_conda_environment_and_pips_options(project, pypi):
+    pypi.add(wheel("a", "1"), sdist("a", "1"), wheel("b", "1"), wheel("b", "2rc1"))
+    frozen = "six @ file:///tmp/build/80754af9/six_1644875935023/work\npkg_resources==0.0.0\n"
+    frozen += "torch==2.11.0+cu130\nnvidia-cudnn-cu13==9\nsympy==1.14\ntriton==3.6\n"
+    lock(project, frozen + "--pre\n--no-binary a\na\nb")
+    assert added(project) == {"a": "1", "b": "2rc1", "six": "1.1"}
+    assert entry(project, "a")["source_only"]
 
 
 def test_constraints_from_a_url(project, pypi):
