@@ -38,6 +38,10 @@ def second(project):
         yield index
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 def lock(project, text=None, /, *, code=0, upgrade=False, **keys):
     if text is not None:
         project.write("r.txt", text)
@@ -66,7 +70,9 @@ def uv(project, pypi, *arguments):
     subprocess.run([find_uv_bin(), *arguments, "--quiet"], cwd=project.path, env=env, check=True)
 
 
-@pytest.mark.parametrize("keys", [{"requirements": "out.txt"}, {"requirements": "uv.lock"}, {"project": "."}], ids=str)
+@pytest.mark.parametrize(
+    "keys", [{"requirements": "out.txt"}, slow({"requirements": "uv.lock"}), {"project": "."}], ids=str
+)
 def test_what_uv_froze_for_another_torch_locks_with_the_cells(project, pypi, keys):
     project.write("pyproject.toml", APP + 'dependencies = ["torch==2.11.0", "torchvision", "six"]')
     uv(project, pypi, "export", "--output-file", "out.txt")
@@ -81,6 +87,7 @@ def test_what_uv_froze_for_another_torch_locks_with_the_cells(project, pypi, key
     assert "hash" in lock(project, code=1, upgrade=True, **keys)
 
 
+@pytest.mark.slow
 def test_a_pin_of_torch_that_fits_is_kept_and_pytorchs_index_is_the_cells(project, torch_index):
     torch_index.add(wheel("xformers", "0.1"), wheel("six", "9.0"), flavour="cu118")
     text = "--index-url https://download.pytorch.org/whl/cu121\ntorch==2.4.0\nxformers==0.1+cu121\nsix\n-c c.txt"
@@ -118,7 +125,7 @@ def test_a_second_index_serves_its_own_names_and_takes_no_other(project, pypi, s
     assert added(project)["inner"] == "1"
 
 
-@pytest.mark.parametrize("asked", ["inner", "ours"])
+@pytest.mark.parametrize("asked", [slow("inner"), "ours"])
 def test_a_private_name_that_the_default_index_outbids_is_refused_unfetched(project, pypi, second, asked):
     second.add(wheel("ours", "1", requires=["inner"]), wheel("inner", "1"))
     pypi.add(sdist("inner", "99"))
@@ -129,6 +136,7 @@ def test_a_private_name_that_the_default_index_outbids_is_refused_unfetched(proj
     assert added(project)["inner"] == "1"
 
 
+@pytest.mark.slow
 def test_an_override_leaves_a_name_with_its_index(project, pypi, second):
     second.add(wheel("ours", "1"), wheel("ours", "2"))
     pypi.add(wheel("ours", "1", files={"other.py": ""}))
@@ -141,12 +149,14 @@ def test_an_override_leaves_a_name_with_its_index(project, pypi, second):
     assert (added(project)["torchvision"], entry(project, "torchvision")["index"]) == ("0.19.0+cu118", "torch")
 
 
+@pytest.mark.slow
 def test_a_second_index_that_denies_everything_is_an_outage(project, pypi, second):
     pypi.add(wheel("ours", "99"))
     second.fail(403)
     assert "serves no packages" in lock(project, f"--extra-index-url {second.url}\nours", code=3)
 
 
+@pytest.mark.slow
 def test_links_give_the_wheels_that_the_default_index_lacks_through_a_mirror(project, pypi, torch_index, second):
     pypi.add(sdist("scatter", "2.1"))
     second.put_links("torch.html", wheel("scatter", "2.1+pt24"), wheel("six", "99"))
@@ -157,6 +167,7 @@ def test_links_give_the_wheels_that_the_default_index_lacks_through_a_mirror(pro
     assert "127.0.0.1" not in images(project)
 
 
+@pytest.mark.slow
 def test_a_branch_stays_at_its_commit_until_an_upgrade(project, tmp_path):
     first = repositories.commit_package(tmp_path, "tool", "1.0", requires=["six"], subdirectory="py")
     line = f"git+{tmp_path.as_uri()}@main#subdirectory=py"
@@ -169,6 +180,7 @@ def test_a_branch_stays_at_its_commit_until_an_upgrade(project, tmp_path):
     assert (entry(project, "tool")["origin"]["commit"], added(project)) == (later, {"tool": "2.0"})
 
 
+@pytest.mark.slow
 def test_a_projects_sources_and_its_dependants(project, pypi, second):
     second.add(wheel("six", "0.5"), wheel("other", "9"))
     pypi.add(wheel("plugin", "1", requires=["app>=5"]), wheel("app", "9", requires=["absent"]), wheel("other", "1"))
@@ -281,6 +293,7 @@ def test_real_back_ends(project, torch_index, files, tool):
     assert tool in {each["name"] for each in read_lock(project, CELL)["wheels"]["build_tools"]}
 
 
+@pytest.mark.slow
 def test_an_extensions_extras(project):
     project.write("pyproject.toml", APP + '[project.optional-dependencies]\nlora = ["six"]')
     lock(project, extensions=[".[lora]"])
@@ -322,6 +335,7 @@ def test_what_pip_froze_in_a_conda_environment_and_pips_options(project, pypi):
     assert entry(project, "a")["source_only"]
 
 
+@pytest.mark.slow
 def test_constraints_from_a_url(project, pypi):
     lock(project, f"six\n-c {pypi.put('c.txt', b'six==1.0')}")
     assert added(project) == {"six": "1.0"}

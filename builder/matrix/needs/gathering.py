@@ -18,7 +18,7 @@ from builder.matrix.project_files import BUILD_FILES
 from builder.util.user_text import shown
 
 # What `pip freeze` writes for a package that conda installed: the folder in which it was once built.
-CONDA_BUILD = re.compile(r"file:///.*(conda|croot|feedstock_root|/tmp/build/|/ci_?\w*/|/bld/).*/work(/.*)?")
+CONDA_BUILD = re.compile(r"file://\S*(conda|croot|feedstock_root|/tmp/build/|/ci_?\w*/|/bld/)\S*/work(/.*)?")
 
 
 @dataclass

@@ -42,7 +42,7 @@ def pin_wheels(
     previous = stored if stored and not upgrade else WheelPins(request=request_hash)
     target = Request(base.python if base else cell.python or "", platform, [])
     needs = asking.completed(project, cell, target, _torch_version(cell, base), task)
-    added, missing = forgotten_by_torch(replace(cell, packages=needs.packages), base)
+    added, missing = forgotten_by_torch(replace(cell, packages=needs.packages, needs=needs), base)
     request = replace(
         target,
         requirements=[*needs.packages, *cell.overrides, *missing],
