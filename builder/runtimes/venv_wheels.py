@@ -47,8 +47,8 @@ def _install_others(
     if files:
         listing = scratch / "elsewhere.txt"
         listing.write_text(requirements(files, url_of), "utf-8")
-        options = ("--require-hashes", "--index-strategy", "unsafe-first-match", *_only_wheels(files), "-r", listing)
-        _check(uv.run(project, task, *install, *options, variables=NO_URLS))
+        options = ("--require-hashes", "--index-strategy", "unsafe-first-match", *_only_wheels(files))
+        _check(uv.run(project, task, *install, *options, "-r", listing, variables=NO_URLS))
     for wheel in locked:
         if wheel.origin and wheel.origin.is_tree:
             tree = sources.copy_source(project, cell, wheel, scratch / f"source-{wheel.name}", task)
