@@ -45,6 +45,11 @@ jobs:
       - id: plan
         name: Plan
         run: |
+          # `latest` and ranges move here, once, so that every job of the night sees the same cells.
+          torchmatrix lock --upgrade --releases only
+          night=$RUNNER_TEMP/night
+          mkdir -p "$night"
+          if [ -e images/torch-releases.json ]; then cp --parents images/torch-releases.json "$night"; fi
           matrix=$(torchmatrix plan --format github)
           history=$(git ls-remote --heads origin "$HISTORY")
           {
@@ -54,12 +59,12 @@ jobs:
           } >> "$GITHUB_OUTPUT"
           if [ -n "$history" ]; then
             git fetch --depth 1 origin "$HISTORY"
-            git show FETCH_HEAD:known-good.json > "$RUNNER_TEMP/known-good.json" || rm "$RUNNER_TEMP/known-good.json"
+            git show FETCH_HEAD:known-good.json > "$night/known-good.json" || rm "$night/known-good.json"
           fi
       - uses: actions/upload-artifact@v4
         with:
           name: night-known-good
-          path: ${{ runner.temp }}/known-good.json
+          path: ${{ runner.temp }}/night
           if-no-files-found: ignore
           overwrite: true
 
@@ -107,7 +112,7 @@ jobs:
           trouble=0
           for cell in $CELLS; do
             code=0
-            torchmatrix lock --cell "$cell" --upgrade --record &&
+            torchmatrix lock --cell "$cell" --upgrade --releases keep --record &&
               torchmatrix build --cell "$cell" --locked --push "$IMAGES/candidates" &&
               torchmatrix probe --cell "$cell" || code=$?
             # After an outage, last night's lock stands, and its verdicts with it.

@@ -17,7 +17,7 @@ from builder.matrix.cells import CPU, Matrix, Target
 from builder.report.table import Row, Table
 from builder.results.places import Place
 from builder.verdicts.judge import Judge, published_judge
-from builder.verdicts.ranking import Choice, choices
+from builder.verdicts.ranking import Choice, choices, compared
 from builder.verdicts.verdict import Verdict
 
 SHOWN = 4  # the best image and its runners-up
@@ -65,6 +65,8 @@ class Picker:
 
     def __init__(self, table: Table, matrix: Matrix) -> None:
         images = [image for row in table.rows for image in _images(row, matrix.faults)]
+        rivals = compared([image.choice for image in images])
+        images = [replace(image, choice=choice) for image, choice in zip(images, rivals, strict=True)]
         self.images = sorted(images, key=_tie_breaker)
         places = {place for row in table.rows for place in _gpu_places(row)}
         self._ran_on = _gpus_of(places, matrix)
