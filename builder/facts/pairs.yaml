@@ -12,11 +12,13 @@
   package: transformers
   torch: "<=1.13"
   works: "<4.48"
-  text: later releases of transformers need a newer torch, and turn their models off
+  text: later releases of transformers need a newer torch, so their models raise
   source: https://pypi.org/project/transformers/
 - {<<: *transformers, torch: "2.0", works: "<4.52"}
-- {<<: *transformers, torch: "2.1", works: "<4.56"}
-- {<<: *transformers, torch: ">=2.2,<=2.3", works: "<5.1"}
+# These two are below what it declares. Measured with torch 2.1.0: 4.53.3 runs GPT-2 and Llama, and 4.54.0 and 4.55.4
+# raise. 5.0.0 calls torch.is_autocast_enabled as only torch 2.4 takes it.
+- {<<: *transformers, torch: "2.1", works: "<4.54"}
+- {<<: *transformers, torch: ">=2.2,<=2.3", works: "<5", source: "https://github.com/huggingface/transformers/pull/43509"}
 - {<<: *transformers, torch: "2.4", works: "<5.15"}
 - {<<: *transformers, torch: "2.5", works: "<5.20"}
 

@@ -50,16 +50,16 @@ def test_it_says_what_it_picked_and_what_changed_and_otherwise_nothing(project, 
 
 
 def test_a_pair_that_does_not_work_is_avoided_unless_the_user_pins_it(project, pypi):
-    pypi.add(wheel("transformers", "4.55.4"), wheel("transformers", "5.27.1"))
+    pypi.add(wheel("transformers", "4.53.3"), wheel("transformers", "5.27.1"))
     write_matrix(project, BLOCK | {"packages": ["transformers"]})
     done = said(project.run("lock"))
-    assert "added transformers<4.56: later releases of transformers need a newer torch" in done
+    assert "added transformers<4.54: later releases of transformers need a newer torch" in done
     assert "far behind" not in done
-    assert locked_versions(project, CELL)["transformers"] == "4.55.4"
+    assert locked_versions(project, CELL)["transformers"] == "4.53.3"
     assert "does not work" not in project.run("plan").stdout
 
     write_matrix(project, BLOCK | {"packages": ["transformers>=5"]})
-    assert "Use transformers<4.56" in " ".join(project.run("plan").stdout.split())
+    assert "Use transformers<4.54" in " ".join(project.run("plan").stdout.split())
     assert "transformers 5.27.1 does not work here" in said(project.run("lock"))
 
 

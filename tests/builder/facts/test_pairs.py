@@ -27,7 +27,7 @@ from tests.support.evidence import evidence, probe, result, whole
         ("2.1.0", "12.1", {"torchaudio": "2.11.0"}, {"torchaudio": "2.1.0+cu121"}),
         ("2.1.0", "12.1", {"torchcodec": "1.0.0"}, {}),
         ("2.1.0", "12.1", {"torchao": "0.18.0"}, {}),
-        ("2.1.0", "cpu", {"transformers": "5.27.1"}, {"transformers": "4.55.4"}),
+        ("2.1.0", "cpu", {"transformers": "5.27.1"}, {"transformers": "4.53.3"}),
         ("2.9", "12.8", {"torchao": "0.14.1"}, {"torchao": "0.15.0"}),
     ],
 )
