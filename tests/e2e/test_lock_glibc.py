@@ -2,14 +2,17 @@
 
 import io
 import json
+import platform
 import shutil
+import sys
 import tarfile
 
 import pytest
 
+from builder.facts.versions import numbers
 from builder.runtimes.registry import MANIFEST_TYPES, Manifest, Repository
 from builder.util.image_names import Reference
-from tests.support.samples import read_lock, write_matrix, write_site
+from tests.support.samples import PINNED_BASE, read_lock, write_matrix, write_site
 from tests.support.wheels import sdist, wheel
 
 CELL = "cpu-torch2.4"
@@ -91,3 +94,14 @@ def test_a_base_in_the_engine_is_read_there(project, engine, standins):
     write_matrix(project, BLOCK, base="standin/cuda:12.1")
     project.run("lock")
     assert glibc_and_source(project) == ("2.36", False)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    numbers(platform.libc_ver()[1]) >= (2, 40), reason="uv resolves for no newer glibc than this host's"
+)
+def test_a_venv_on_a_host_with_an_older_glibc_says_so(project, pypi, linux_x86_64):
+    pypi.add(sdist("vllm", "0.18"), wheel("vllm", "0.18", tag="cp38-abi3-manylinux_2_40_x86_64"))
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    write_matrix(project, BLOCK | {"python": python}, base=PINNED_BASE.replace("base:1", "debian:13"))
+    assert "glibc is too old" in project.run("build", "--runtime", "venv", code=3).stderr
