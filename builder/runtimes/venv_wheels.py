@@ -1,5 +1,6 @@
 """Installs a lock's wheels into a virtual environment on the host."""
 
+import platform
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,7 +12,7 @@ from builder.recipe.lock import Wheel
 from builder.runtimes import sources, uv
 from builder.util import processes, temporary
 from builder.util.progress import Task
-from builder.util.tool_failures import diagnose
+from builder.util.tool_failures import diagnose, telling_part
 
 # uv would otherwise note each package's URL in the environment, with any token in it.
 NO_URLS = {"UV_NO_INSTALLER_METADATA": "1"}
@@ -64,6 +65,10 @@ def _only_wheels(wheels: list[Wheel]) -> list[str]:
 
 def _check(done: processes.Finished) -> None:
     if "matching platform tag" in done.output or "has no usable wheels" in done.output:
-        raise diagnose(done.output, Outage("This machine's glibc is too old for the wheels. Use an engine."))
+        # uv says the same of a wheel that was withdrawn while its source archive stayed.
+        raise Outage(
+            f"This machine's glibc is too old for the wheels ({' '.join(platform.libc_ver())}), or one was withdrawn. "
+            f"Use an engine, or name a base with this glibc and lock again.\n{telling_part(done.output)}"
+        )
     if done.code:
         raise diagnose(done.output, BuildFailed("The wheels do not install:"))
