@@ -103,6 +103,8 @@ def _explain(path: Path, lines: list[str], error: yaml.MarkedYAMLError) -> str:
     hint = "Check the indentation, brackets and quotes"
     if "{{" in line:
         hint = "Put quotes around a value that starts with {{"
+    elif re.search(r"[:,\[-] *>=?\d", line):
+        hint = 'Put quotes around a range, as in ">=2.14"'
     elif "alias" in f"{error.context} {problem}":
         hint = "Put quotes around a value that starts with *, or define its anchor above"
     elif "another document" in problem:

@@ -106,5 +106,5 @@ def test_a_torch_with_no_python_of_the_projects_is_refused(load, tmp_path):
 @pytest.mark.parametrize("block", ["matrix:\n- torch: >=2.14\n", "matrix: [{torch: [>=2.14]}]"])
 def test_a_range_without_quotes_is_told_so(tmp_path, block):
     (tmp_path / "matrix.yaml").write_text(f"version: 1\n{block}")
-    with pytest.raises(BadInput, match="quotes"):
+    with pytest.raises(BadInput, match="Put quotes around a range"):
         load_matrix(tmp_path / "matrix.yaml")
