@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from builder.report.table import Table
 from builder.results.models import Probe
-from probes.protocol.details import count_of_tests
 
 FIGURE_WIDTH = 60
 NOTHING = "-"
+TEST_LABELS = {"error": "tests with an error", "timeout": "tests timed out"}
 
 
 class Line(NamedTuple):
@@ -27,7 +27,7 @@ class Comparison:
 
     @property
     def measures(self) -> list[Line]:
-        return self._lines(measures_of)
+        return self._lines(_test_counts_of) + self._lines(measures_of)
 
     @property
     def figures(self) -> list[Line]:
@@ -71,10 +71,13 @@ def own_sheets(table: Table) -> list[OwnSheet]:
     return sheets
 
 
+def _test_counts_of(probe: Probe) -> dict[str, str]:
+    """A line for each outcome, which keeps a cell's column narrow."""
+    return {TEST_LABELS.get(outcome, f"tests {outcome}"): f"{count:,}" for outcome, count in probe.test_counts.items()}
+
+
 def measures_of(probe: Probe) -> dict[str, str]:
     measures = {}
-    if probe.test_counts:
-        measures["tests"] = count_of_tests(probe.test_counts)
     if probe.seconds and probe.status != "skipped":
         measures["time"] = f"{probe.seconds:.2f} s" if probe.seconds < 10 else f"{probe.seconds:,.0f} s"
     if probe.peak_memory:

@@ -5,9 +5,9 @@ from builder.report.table import Table
 from builder.util.text import columns, fitted
 
 SHOWN_PROBES = 8
-SHOWN_LINES = 8  # of a probe's figures, and of its failing tests
+SHOWN_LINES = 9  # of a probe's figures, and of its failing tests
 LABEL_WIDTH = 44
-VALUE_WIDTH = 44
+VALUE_WIDTH = 24
 MORE = "report/probes.html has the rest."
 
 

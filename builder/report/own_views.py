@@ -36,7 +36,6 @@ class OwnView:
 def own_view(probe: Probe) -> OwnView | None:
     if probe.family != "user":
         return None
-    measures = [(label, text) for label, text in measures_of(probe).items() if label != "tests"]  # the message has them
     groups = by_traceback(probe.failed_tests)
     failures = []
     for index, alike in enumerate(groups[:SHOWN_FAILURES]):
@@ -45,7 +44,7 @@ def own_view(probe: Probe) -> OwnView | None:
         failures.append(Failure(ids, first.outcome, traceback_of(first), first.output, index < OPEN_FAILURES))
     skips = Counter(test.message or "no reason given" for test in probe.tests if test.outcome == "skipped")
     return OwnView(
-        facts=[*measures, *figures_of(probe).items()],
+        facts=[*measures_of(probe).items(), *figures_of(probe).items()],
         traceback=probe.traceback,
         output=probe.output,
         failures=failures,

@@ -57,7 +57,7 @@ def reported(tmp_path_factory):
 
 
 def test_the_terminal_tells_a_traceback_once_and_puts_cells_side_by_side(reported, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "250")
+    monkeypatch.setenv("COLUMNS", "130")
     text = click.unstyle(for_terminal(reported.table()))
     assert (text.count("assert 2 == 3"), text.count("no weights")) == (1, 1), text
     assert (
@@ -66,6 +66,7 @@ def test_the_terminal_tells_a_traceback_once_and_puts_cells_side_by_side(reporte
     )
     rows = [re.split(r" {2,}", line.strip()) for line in text.splitlines()]
     assert ["train.loss", "0.25", "nan", "0.333333"] in rows
+    assert ["tests failed", "-", "1", "1"] in rows
     assert ["peak memory", "310 MB", "310 MB", "310 MB"] in rows
     assert ["tests/test_a.py::test_sum", "passed", "failed", "failed"] in rows
     assert "\x00" not in text
