@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import re
 import threading
 from importlib import metadata
 from pathlib import Path
@@ -81,7 +82,7 @@ def test_a_failed_test_is_told_once_without_its_secret_and_passes_once_its_data_
     project.write("site.yaml", project.read("site.yaml") + f"mounts: [{{path: {data}, at: data}}]\n")
     assert "is no folder on this machine" in project.run(*run, env={"TOKEN": TOKEN}, code=3).stderr
     project.write("../shared data/train.csv", "")
-    assert "2 passed" in project.run(*run, env={"TOKEN": TOKEN}).stdout
+    assert re.search(r"tests passed +2\n", project.run(*run, env={"TOKEN": TOKEN}).stdout)
 
 
 @pytest.mark.slow
@@ -99,7 +100,7 @@ def test_the_copy_of_a_flat_project_above_the_matrix_has_its_generated_files(pro
     write_matrix(project, block | {"project": "..", "probes": [{"name": "tests", "pytest": "ops"}]})
     project.write("ci/matrix.yaml", project.read("matrix.yaml"))
     run = ("run", "--matrix", "ci/matrix.yaml", "--runtime", "venv", "--only", "user")
-    assert "1 passed" in project.run(*run).stdout
+    assert re.search(r"tests passed +1\n", project.run(*run).stdout)
     assert "unchanged since" in project.run(*run).stderr
 
 
