@@ -61,6 +61,7 @@ def test_an_image_on_the_bases_own_python(project, engine, standins, pypi):
     assert read_lock(project, "test-cell")["base"] == {
         "image": base["image"],
         "id": engine.images.get(base["image"]).id,
+        "glibc": "2.36",
     }
     assert python(engine, "import os; print(os.environ['TEXT'])") == text
     assert (
