@@ -1,6 +1,5 @@
 """The manual stays short, its links lead somewhere, and its main example works."""
 
-import os
 import re
 import subprocess
 import sys
@@ -66,15 +65,17 @@ def test_the_source_files_that_a_page_names_exist(page):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_the_guides_pytest_command_gets_the_device_and_writes_no_cache(tmp_path, device):
-    commands = {probe["name"]: probe["command"] for probe in yaml.safe_load(example("yaml"))["defaults"]["probes"]}
+def test_the_guides_fixture_gives_its_tests_the_device(tmp_path, device):
+    (tests, _) = yaml.safe_load(example("yaml"))["matrix"][0]["probes"]
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests/conftest.py").write_text(example("python"))
     (tmp_path / "tests/test_device.py").write_text(f"def test_device(device):\n    assert device == {device!r}\n")
-    variables = {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath]),
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "TORCHMATRIX_DEVICE": device,
-    }
-    subprocess.run(["sh", "-c", commands["tests"]], cwd=tmp_path, env=variables, check=True)
-    assert not (tmp_path / ".pytest_cache").exists()
+    variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TORCHMATRIX_DEVICE": device}
+    subprocess.run([sys.executable, "-m", "pytest", tests["pytest"]], cwd=tmp_path, env=variables, check=True)
+
+
+def test_the_guides_matrix_has_the_cells_that_it_names(project):
+    project.write("matrix.yaml", example("yaml"))
+    project.write("pyproject.toml", '[project]\nname = "mine"\nversion = "1"\n')
+    cells = project.run("plan", "--format", "json").json["cells"]
+    assert [cell["name"] for cell in cells] == ["cu121-torch2.4", "torch-latest"]

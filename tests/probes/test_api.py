@@ -63,7 +63,7 @@ def test_a_probe_cannot_swallow_its_own_failed_check() -> None:
 def test_ids_are_unique_and_documented() -> None:
     ids = [each.id for each in built_in()]
     assert len(set(ids)) == len(ids)
-    manual = (ROOT / "docs/probes.md").read_text(encoding="utf-8")
+    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*probes.md"))
     # The families that have a page of their own need only be named.
     names = {each.id.partition("[")[0] + "`" for each in PROBES} | {each.partition("/")[0] for each in ids}
     assert [name for name in names if f"`{name}" not in manual] == []
