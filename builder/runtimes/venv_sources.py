@@ -16,7 +16,7 @@ from builder.recipe import project_step
 from builder.runtimes import uv
 from builder.util import processes
 from builder.util.progress import Task
-from builder.util.tool_failures import diagnose
+from builder.util.tool_failures import diagnose, telling_part
 
 UNFIT_TOOLKIT = r"CUDA_HOME|detected CUDA version|unsupported GNU|Python\.h: No"
 COMPILING = "torchmatrix-compile"  # the lock that makes cells compile one at a time
@@ -43,7 +43,7 @@ class SourceBuilds:
 
     def install_build_tools(self, folder: Path, tools: Path) -> None:
         """Puts what builds the project in `tools`, where the environment's Python does not look."""
-        options = ("--python", folder, "--target", tools, "--require-hashes", "--no-deps", "--compile-bytecode")
+        options = ("--python", folder, "--target", tools, "--require-hashes", "--no-deps")
         done = uv.run(
             self.project, self.task, "pip", "install", *options, "-r", self.context / project_step.BUILD_TOOLS
         )
@@ -75,7 +75,7 @@ class SourceBuilds:
         # -B keeps bytecode out of images/.
         done = processes.run([folder / "bin/python", "-B", *arguments], self.task.log, env)
         lacks_compiler = self.cell.project and self.cell.project.is_compiled and not has_compiler()
-        if done.code and (lacks_compiler or re.search(UNFIT_TOOLKIT, done.output)):
+        if done.code and (lacks_compiler or re.search(UNFIT_TOOLKIT, telling_part(done.output))):
             raise diagnose(
                 done.output, Outage("This machine's compiler or toolkit cannot build the sources. Use an engine.")
             )

@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from tests.e2e.runtimes.cells import real_torch
 from tests.support.projects import COMPILED_PROJECT, DESCRIBE, SCM_PROJECT, TORCH, commit, write_files
 from tests.support.samples import write_matrix, write_site
 
@@ -124,6 +123,7 @@ def test_a_failed_build_says_the_cause(project):
     write_files(project.path, COMPILED_PROJECT)
     assert output(build(project), "torchrun") == ["2.4.0+cpu"]
     project.write("ops.cpp", "not C++;\n" * 30)
+    project.write("setup.py", "print('using CUDA_HOME')\n" + project.read("setup.py"))  # as torch does
     assert "ops.cpp:1:" in project.run("build", "--runtime=venv", code=1).stderr
     project.write("setup.py", COMPILED_PROJECT["setup.py"].replace("import torch", "import torch; torch.absent"))
     assert "no attribute 'absent'" in project.run("build", "--runtime=venv", code=1).stderr
@@ -148,10 +148,9 @@ def test_an_extension_may_use_setuptools_scm(project):
 
 
 @pytest.mark.slow
-def test_a_torch_extension_is_built_against_the_cells_real_torch(project, torch_index, standins, pythons):
-    torch_index.add(real_torch())
-    write_site(project, torch_index=torch_index, python=str(pythons))
-    write_matrix(project, BLOCK | {"torch": "1.13", "python": "3.8"})
+def test_a_torch_extension_is_built_against_the_cells_real_torch(project, pythons):
+    write_site(project, python=str(pythons))
+    write_matrix(project, BLOCK | {"cuda": "cu121", "torch": "2.1", "python": "3.11"})
     write_files(project.path, TORCH_EXTENSION)
     script = "import torch, demo; print(*torch.ops.demo.twice(torch.arange(3)).tolist())"
     assert output(build(project), "python", "-c", script) == ["0", "2", "4"]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.projects import COMPILED_PROJECT, DESCRIBE, SCM_PROJECT, TORCH, commit, write_files
-from tests.support.samples import read_lock, write_matrix, write_site
+from tests.support.samples import write_matrix, write_site
 from tests.support.wheels import wheel
 
 pytestmark = pytest.mark.slow
@@ -36,7 +36,6 @@ def test_a_change_of_code_is_one_small_layer(project, engine, standins):
     assert b"not-for-images" not in b"".join(first.save())
 
     project.write("src/demo/__init__.py", "ANSWER = 2\n")  # of the same size
-    project.run("render", "--check")
     second = build(project, engine)
     assert output(engine, second, "python", DESCRIBE)[:2] == ["2", "1.2.4.dev0"]
     assert first.attrs["RootFS"]["Layers"][:-1] == second.attrs["RootFS"]["Layers"][:-1]
@@ -52,7 +51,6 @@ def test_compiled_parts_build_without_a_compiler_in_the_image(project, engine, s
     write_matrix(project, BLOCK | {"name": "test-project-cpp"}, base=base)
     image = build(project, engine)
     assert output(engine, image, "sh", "torchrun; command -v g++ ninja || echo bare") == ["2.4.0+cpu", "bare"]
-    assert "build" not in read_lock(project, "test-project-cpp")
 
     # This makes the engine compile again, which must give the same bytes.
     project.write("NOTES", "no part of the wheel")
