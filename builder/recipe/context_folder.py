@@ -103,6 +103,8 @@ class ContextFolder:
             return bool(self._lock)
         if self._is_mounted(name):
             return True
+        if name == "settings.json":
+            return b'"written_by": "torchmatrix"' in ownership.head(path)
         if name in SCRIPTS:
             return ownership.head(path).split(b"\n")[0] == ownership.head(TEMPLATES / name).split(b"\n")[0]
         content = ownership.content(path)

@@ -110,7 +110,15 @@ def test_what_an_earlier_release_wrote_is_ours(project, newline):
     project.run("lock")
     project.run("report")
     kept = {name.removeprefix("images/cell/") for name in project.files() if name.startswith("images/cell/")}
-    assert kept == {"Dockerfile", "lock.json", "site.sh", "wheels/torch.txt"}
+    assert kept == {
+        "Dockerfile",
+        "lock.json",
+        "settings.json",
+        "settings.py",
+        "site.sh",
+        "wheels/packages.txt",
+        "wheels/torch.txt",
+    }
     assert not [*project.path.glob("report/changes.*"), *project.path.glob("report/*/failing.*")]
 
 

@@ -92,12 +92,12 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     --mount=type=bind,from=environment,source=/opt/python,target=/opt/python \
     --mount=type=bind,source=compile.py,target=/run/compile.py --mount=type=bind,source=extensions,target=/run/extensions,rw \
     --mount=type=cache,id=torchmatrix-compile,target=/run/turn,sharing=locked \
-    . /run/tools/site.sh && /opt/venv/bin/python /run/compile.py /run/extensions /wheels 7.0 8.0 9.0 # fa3992482738
+    . /run/tools/site.sh && /opt/venv/bin/python /run/compile.py /run/extensions /wheels 7.0 8.0 9.0 # c703972fc13a
 
 FROM environment
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --mount=type=bind,from=compile,source=/wheels,target=/run/extensions \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # 139af333c316-53c8d0a835d3e02d-7.0-8.0-9.0
+    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # 62e461cafa35-53c8d0a835d3e02d-7.0-8.0-9.0
 
 ENV HOME=${HOME:-/home/user}
 ENV PATH=/opt/venv/bin:$PATH \

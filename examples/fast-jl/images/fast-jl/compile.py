@@ -5,6 +5,7 @@ Usage: compile.py SOURCES WHEELS [CAPABILITY...]
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import shutil
@@ -89,7 +90,8 @@ def causes(lines: list[str]) -> list[str]:
     first_errors = [index for index, line in enumerate(lines) if COMPILER_ERROR.search(line)][:1]
     last_exception = [index for index, line in enumerate(lines) if EXCEPTION.search(line)][-1:]
     start = (first_errors or last_exception or [max(0, len(lines) - SHOWN_CAUSES)])[0]
-    return lines[start : start + SHOWN_CAUSES]
+    shown = lines[start : start + SHOWN_CAUSES]
+    return list(itertools.takewhile(lambda line: not line.startswith("Traceback"), shown)) or shown
 
 
 def run(*command: object) -> None:
