@@ -22,7 +22,7 @@ ADVICE = (
 SPLIT_SIZES = {"cuda": "m=8200 n=768", "cpu": "m=41 n=24"}
 
 
-@probe("compile/eager", devices=("cuda",))
+@probe("compile/eager", blocking=False, devices=("cuda",))
 def eager_triton(run: Run) -> None:
     eager.check(run)
 

@@ -33,6 +33,9 @@ class Lack(NamedTuple):
 
 def skip_if_unsupported(run: Run) -> None:
     """Skip where no installation would make this torch compile."""
+    for name in _SWITCHES:
+        if os.environ.get(name) == "1":
+            run.skip(f"{name}=1 makes torch.compile run everything eagerly")
     if not hasattr(torch, "compile") or numbers(torch.__version__) < (2,):
         run.skip("torch.compile came with torch 2.0")
     try:
@@ -56,7 +59,7 @@ def need_scratch(run: Run) -> None:
 
 def lacks(device: str) -> list[Lack]:
     """All that is missing, so that one installation can cure it."""
-    return [*_switched_off(), *(for_triton() if device == "cuda" else _for_the_cpu())]
+    return list(for_triton() if device == "cuda" else _for_the_cpu())
 
 
 def end_for(run: Run, lacks: Sequence[Lack], effect: str, *, also: str = "") -> NoReturn:
@@ -66,12 +69,6 @@ def end_for(run: Run, lacks: Sequence[Lack], effect: str, *, also: str = "") -> 
     if run.expected.compiler is None:
         run.unmet(f"{problem}. To run it, {cure}")
     raise Ended(Finding("error", f"{problem}\nWhat to do: {cure}"))
-
-
-def _switched_off() -> Iterator[Lack]:
-    for name in _SWITCHES:
-        if os.environ.get(name) == "1":
-            yield Lack(f"{name}=1 makes torch.compile run everything eagerly", f"unset {name}")
 
 
 def _for_the_cpu() -> Iterator[Lack]:

@@ -100,6 +100,14 @@ def test_in_an_image_without_a_compiler_one_probe_fails_with_the_cure(sandbox: S
     assert all(entry["unmet"] for entry in others)
 
 
+def test_compiling_that_was_switched_off_on_purpose_is_no_failure(sandbox: Sandbox) -> None:
+    sandbox.env["TORCHDYNAMO_DISABLE"] = "1"
+    finished = sandbox.run("--only", "compile/kernel", request={"expect": {"compiler": True}})
+    entry = finished.probe("compile/kernel")
+    assert (finished.code, entry["status"], "unmet" in entry) == (0, "skipped", False)
+    assert entry["message"].startswith("TORCHDYNAMO_DISABLE=1")
+
+
 def test_the_whole_run_compiles_or_says_why_not(healthy: Finished, left_out: list[str]) -> None:
     statuses = {name: status for name, status in healthy.statuses().items() if name in IDS}
     if RELEASE < (2, 0):
@@ -212,7 +220,7 @@ def test_a_compiler_without_the_c_library_is_named(installation: Installation) -
 
 @pytest.mark.parametrize(
     ("name", "value", "device"),
-    [("CXX", "absent", "cpu"), ("CC", "absent", "cuda"), ("TORCHDYNAMO_DISABLE", "1", "cpu")],
+    [("CXX", "absent", "cpu"), ("CC", "absent", "cuda")],
 )
 def test_a_variable_that_is_at_fault_is_named(
     installation: Installation, monkeypatch: pytest.MonkeyPatch, name: str, value: str, device: str
