@@ -18,13 +18,13 @@ raise SystemExit(int(torch.ones(3).sum() != int(pathlib.Path("config.yaml").read
 """
 
 
-def store_a_passed_sweep(project, real_result):
-    """Spare later runs the sweep and its large sizes, which take most time and decide no verdict. Returns the ids."""
-    sweep = {probe_id for probe_id in built_in_probes() if probe_id.startswith(("sweep/", "large/"))}
-    passes = [probe(id=probe_id, blocking=False, edition=edition_of(probe_id)) for probe_id in sorted(sweep)]
-    changes = {"id": uuid.uuid4().hex, "selection": ["sweep", "large"], "probes": real_result["probes"] + passes}
+def store_advisory_passes(project, real_result):
+    """Spare later runs the advisory probes, which take most of the time and decide no verdict. Returns their ids."""
+    advisory = {name for name, declared in built_in_probes().items() if not declared.blocking}
+    passes = [probe(id=name, blocking=False, edition=edition_of(name)) for name in sorted(advisory)]
+    changes = {"id": uuid.uuid4().hex, "selection": sorted(advisory), "probes": real_result["probes"] + passes}
     Store(project.path / "results").add_result(Result.model_validate(real_result | changes))
-    return sweep
+    return advisory
 
 
 def test_a_projects_life(project, standins, start_registry):
@@ -50,10 +50,10 @@ def test_a_projects_life(project, standins, start_registry):
     block["probes"] = [{"name": "train", "command": "python train.py"}]
     write_matrix(project, block, base=standins.NGC)
     imported, _ = run("--only", "identity/import")
-    sweep = store_a_passed_sweep(project, imported)
+    advisory = store_advisory_passes(project, imported)
     first, ran = run()
     on_cpu = {probe_id for probe_id, declared in built_in_probes().items() if "cpu" in declared.devices}
-    assert (verdict()["verdict"], ran) == ("good", on_cpu - sweep | {"user/train"})
+    assert (verdict()["verdict"], ran) == ("good", on_cpu - advisory | {"user/train"})
     assert run()[0]["id"] == first["id"]
 
     # A file that the script reads costs one run of the script. Its failure is news each time that it comes.
