@@ -20,7 +20,7 @@ MAX_PROBLEMS = 100
 class Document:
     """A file's data and its problems. Scalars stay text, so that 3.10 is never 3.1 and `no` is never false."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, if_empty: str = "Start it with `version: 1`, or run `torchmatrix init`.") -> None:
         self.path = path
         self._lines: dict[Place, int] = {(): 1}
         self._problems: dict[str, tuple[str, int]] = {}
@@ -28,7 +28,7 @@ class Document:
         root = yaml_syntax.parse(path, read_text(path))
         self.data: Any = None if root is None else self._convert(root, (), 0)
         if not self.data:
-            raise BadInput(f"{path}:1: the file is empty. Start it with `version: 1`, or run `torchmatrix init`.")
+            raise BadInput(f"{path}:1: the file is empty. {if_empty}")
 
     def complain(self, place: Place, problem: str) -> None:
         """Notes a problem at the line of `place`, or of its nearest parent in the file. `check` raises them all."""

@@ -53,7 +53,7 @@ SPEC = re.compile(r"(?:\S+::)?(?P<name>\w[\w.-]*)\s*(?P<rest>(?:[<>=!~\d*\[].*)?
 
 
 def add_environment(gathering: Gathering, path: Path, source: Source) -> None:
-    document = Document(path)
+    document = Document(path, if_empty="Export the environment again, or name another file.")
     entries = document.data.get("dependencies") if isinstance(document.data, dict) else None
     if not isinstance(entries, list):
         raise ValueError(f"{path.name} has no list `dependencies`, as conda's environment.yml does. Name another file.")

@@ -244,6 +244,7 @@ def test_a_url_has_a_form_with_no_secret(load, line, public):
         ("uv.lock", "package = 3", "not a list of tables"),
         ("Pipfile", "[packages]", "no kind of file"),
         ("environment.yml", "name: x", "no list `dependencies`"),
+        ("environment.yml", "", "is empty. Export the environment again"),
         ("environment.yml", "dependencies:\n- pip:\n  - a\n  - b c", "environment.yml:4: 'b c' is not a requirement"),
         ("pyproject.toml", '[project]\nname = "a"\ndependencies = [1]', "not a list of strings"),
         ("pyproject.toml", '[project]\nname = "a"\ndependencies = ["a[tset]"]', "no extra 'tset'"),
