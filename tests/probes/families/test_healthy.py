@@ -101,7 +101,7 @@ def test_tf32_is_switched_off_and_recorded(healthy: Finished) -> None:
 def test_each_probe_has_a_line_of_progress(healthy: Finished) -> None:
     probes = healthy.result["probes"]
     lines = [f"[{n}/{len(probes)}] {each['status']} {each['id']} (cpu)" for n, each in enumerate(probes, start=1)]
-    assert healthy.stderr.splitlines() == lines
+    assert [line for line in healthy.stderr.splitlines() if not line.startswith("still ")] == lines
 
 
 @linux_only

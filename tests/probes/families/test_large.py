@@ -58,7 +58,7 @@ def test_a_gpu_that_shares_the_hosts_memory_is_capped(monkeypatch, is_integrated
         set_per_process_memory_fraction=capped.append,
     )
     monkeypatch.setattr(limits, "torch", SimpleNamespace(cuda=cuda))
-    monkeypatch.setattr(limits, "_memory_limits", lambda _root: [80])
+    monkeypatch.setattr(limits, "memory_limits", lambda _root: [80])
     monkeypatch.setattr(limits, "_cap_shared_memory", limits._cap_shared_memory.__wrapped__)
     assert limits.room("cuda", 1) == room
     assert capped == fractions
