@@ -71,7 +71,7 @@ COPY --from=large /opt/venv /opt/venv
 
 # Constraints for pip and uv, a profile for login shells, and a home for any user
 RUN --mount=type=bind,from=tools,target=/run/tools \
-    --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
+    --network=none --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     --mount=type=bind,source=system.sh,target=/run/system.sh \
     . /run/tools/site.sh && . /run/system.sh && add_libcuda_stub && \
     /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 3c14a3aa2c77

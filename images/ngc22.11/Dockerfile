@@ -26,7 +26,7 @@ COPY --from=compiler /added /
 
 # Constraints for pip and uv, a profile for login shells, and a home for any user
 RUN --mount=type=bind,from=tools,target=/run/tools \
-    --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
+    --network=none --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     . /run/tools/site.sh && \
     python3 /run/settings.py /run/settings.json && fix_dates # b3b06c9c514e
 
