@@ -38,8 +38,10 @@ from types import SimpleNamespace as Space
 __version__ = "9.0.0+cu121"
 version, _C = Space(cuda="12.1"), None
 default_generator = Space(manual_seed=lambda seed: None)
-cuda = Space(is_initialized=lambda: False)
-backends = Space(cuda=Space(matmul=Space(allow_tf32=False)), cudnn=Space(allow_tf32=False))
+cuda = Space(is_initialized=lambda: False, manual_seed=lambda seed: None)
+cudnn = Space(allow_tf32=False, enabled=True, benchmark=False)
+backends = Space(cuda=Space(matmul=Space(allow_tf32=False)), cudnn=cudnn, mkldnn=Space(enabled=True))
+get_num_threads = lambda: 1
 
 class Tensor(list):
     __mul__ = lambda self, factor: Tensor(value * factor for value in self)
