@@ -46,19 +46,21 @@ class Part:
     name: str
     limit: int
     options: list[str]
+    beyond: str | None = None
+    """The part whose time is subtracted, where the limit is on what some probes add to a run."""
 
 
 def parts() -> list[Part]:
     """Compiling is timed apart, since the C++ compiler sets its pace."""
     ids = [probe.id for probe in catalog.built_in()]
-    families = dict.fromkeys(probe_id.partition("/")[0] for probe_id in ids)
+    families = dict.fromkeys([*(probe_id.partition("/")[0] for probe_id in ids), "packages"])
     eager = [f"--only={family}" for family in families if family != "compile"]
     compiling = [f"--only={probe_id}" for probe_id in ids if probe_id.startswith("compile/")]
     return [
         Part("blocking, eager", 12, ["--blocking", *eager]),
         Part("all eager", 40, eager),
         Part("first two compiled", 10, compiling[:2]),
-        Part("all compiled", 60, compiling),
+        Part("all compiled, added", 60, [], beyond="all eager"),
     ]
 
 
@@ -149,6 +151,10 @@ def speed(suite: Suite, rounds: int) -> bool:
     for part in parts():
         took = median(timings[part.name])
         count = len(results[part.name]["probes"])
+        if part.beyond:
+            without = median(timings[part.beyond])
+            took = Timing(took.wall - without.wall, took.cpu - without.cpu)
+            count -= len(results[part.beyond]["probes"])
         ratio = took.wall / unit.wall
         within = within and ratio <= part.limit
         print(f"{part.name:20}{count:7}{took.wall:9.2f}{ratio:9.1f}{part.limit:7}{took.cpu / unit.cpu:22.1f}")

@@ -48,6 +48,9 @@ from probes.protocol.selection import Selection, matches, may_match, nearest
 FAMILIES = (
     identity,
     binaries,
+    ddp,
+    collectives,  # more probes of the family `ddp`
+    compiling,  # early, so that the others run beside its minutes; after `ddp`, which waits for all before it
     projection,
     fast_jl,
     inverse,
@@ -60,9 +63,6 @@ FAMILIES = (
     convolution,
     attention,
     training,
-    ddp,
-    collectives,  # more probes of the family `ddp`
-    compiling,  # the longest, so the families after it run beside it
     large,
     sweep,
 )

@@ -29,7 +29,9 @@ def test_the_shipped_cu121_cell_from_its_committed_lock(project, engine, standin
     project.run("build", "--cell", "cu121-torch2.1", "--locked")
     # tests/probes runs the sweep, large sizes and compiled programs on this very torch, and they take minutes.
     families = {probe_id.partition("/")[0] for probe_id in built_in_probes()} - {"sweep", "large", "compile"}
-    only = [f"--only={glob}" for glob in (*sorted(families), "packages", "sweep/mm", "compile/kernel", "compile/training")]
+    only = [
+        f"--only={glob}" for glob in (*sorted(families), "packages", "sweep/mm", "compile/kernel", "compile/training")
+    ]
     (result,) = project.run("probe", *only, "--format", "json").json
     assert (result["scope"], result["environment"]["torch"]) == ("substitute", "2.1.0+cu121")
     assert {probe["id"].split("/")[0] for probe in result["probes"] if probe["status"] == "pass"} >= FAMILIES
