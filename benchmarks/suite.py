@@ -55,11 +55,10 @@ def parts() -> list[Part]:
     ids = [probe.id for probe in catalog.built_in()]
     families = dict.fromkeys([*(probe_id.partition("/")[0] for probe_id in ids), "packages"])
     eager = [f"--only={family}" for family in families if family != "compile"]
-    compiling = [f"--only={probe_id}" for probe_id in ids if probe_id.startswith("compile/")]
     return [
         Part("blocking, eager", 12, ["--blocking", *eager]),
         Part("all eager", 40, eager),
-        Part("first two compiled", 10, compiling[:2]),
+        Part("blocking, compiled", 10, ["--blocking"], beyond="blocking, eager"),
         Part("all compiled, added", 60, [], beyond="all eager"),
     ]
 
