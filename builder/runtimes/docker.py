@@ -4,42 +4,26 @@ import contextlib
 import json
 import os
 import shutil
-from collections import deque
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import docker
 import docker.errors
-import requests
-import urllib3
-from docker.models.containers import Container
-from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
 from builder.errors import BuildFailed, Outage, Refused
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.recipe.lock import Lock
-from builder.runtimes import build_cache, containers
-from builder.runtimes.base import OWNER_LABEL, Built, Engine, Job, Litter, LocalImage
+from builder.runtimes import build_cache, containers, docker_containers
+from builder.runtimes.base import Built, Engine, Job, Litter, LocalImage
 from builder.runtimes.build_options import build_options, check_local_base, check_tag_holder, tag, tag_from_labels
-from builder.runtimes.containers import JOB_FOLDER
+from builder.runtimes.docker_errors import ENGINE_ERRORS, engine_calls
 from builder.util import processes, temporary
 from builder.util.progress import Task
 from builder.util.tool_failures import diagnose, persist
 
-ENGINE_ERRORS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 CONFLICT = 409
-
-
-@contextlib.contextmanager
-def _engine_calls() -> Iterator[None]:
-    try:
-        yield
-    except ENGINE_ERRORS as error:
-        detail = getattr(error, "explanation", None) or "it stopped answering"
-        raise Outage(f"Docker failed ({detail}). Check the engine and run again.") from error
 
 
 class Docker(Engine):
@@ -58,8 +42,8 @@ class Docker(Engine):
         if any("Podman" in part["Name"] for part in version.get("Components") or []):
             raise Outage("Docker's socket is served by Podman, which `--runtime podman` uses directly.")
         self.platform = f"{version['Os']}/{version['Arch']}"
-        with _engine_calls():
-            self._remove_abandoned_containers()
+        with engine_calls():
+            docker_containers.remove_abandoned(self.client)
 
     @cached_property
     def _builder(self) -> str:
@@ -70,7 +54,7 @@ class Docker(Engine):
         return "default" if shown.code else shown.output.splitlines()[-1]
 
     def inspect(self, image: str) -> LocalImage | None:
-        with _engine_calls():
+        with engine_calls():
             try:
                 attributes = self.client.images.get(image).attrs
             except docker.errors.NotFound:
@@ -89,7 +73,7 @@ class Docker(Engine):
 
     @cached_property
     def _has_containerd_store(self) -> bool:
-        with _engine_calls():
+        with engine_calls():
             return "io.containerd.snapshotter" in str(self.client.info().get("DriverStatus"))
 
     def fetch(self, image: str, platform: str | None, task: Task) -> LocalImage:
@@ -146,7 +130,7 @@ class Docker(Engine):
 
     def _check_tag(self, cell: Cell, holder: LocalImage | None) -> None:
         if holder:
-            with _engine_calls():
+            with engine_calls():
                 newest_first = self.client.images.get(holder.id).history()
             check_tag_holder(self, cell, holder.id, newest_first[0]["CreatedBy"] if newest_first else "")
 
@@ -163,11 +147,11 @@ class Docker(Engine):
     def _tag(self, handle: str, reference: str) -> None:
         processes.announce(f"Docker's API: tag {handle} as {reference}")
         repository, _, name = reference.rpartition(":")
-        with _engine_calls():
+        with engine_calls():
             self.client.api.tag(handle, repository, name)
 
     def why_kept(self, handle: str) -> str | None:
-        with _engine_calls():
+        with engine_calls():
             image = self.client.images.get(handle)
             for name in image.tags:
                 if name != tag_from_labels(image.labels):
@@ -185,7 +169,7 @@ class Docker(Engine):
         if self.why_kept(handle):
             return False
         processes.announce(f"Docker's API: remove {handle}")
-        with _engine_calls():
+        with engine_calls():
             try:
                 # An image with several names goes only by force, so the names go first.
                 for name in (*image.repo_digests, handle):
@@ -203,89 +187,22 @@ class Docker(Engine):
         return []
 
     def _unused_cache(self) -> list[str]:
-        with _engine_calls():
+        with engine_calls():
             return build_cache.removable(self.client.df().get("BuildCache") or [])
 
     def _remove_unused_cache(self) -> bool:
         ids = self._unused_cache()
         if ids:
             filters: Any = {"id": f"^({'|'.join(ids)})$"}
-            with _engine_calls():
+            with engine_calls():
                 self.client.api.prune_builds(filters=filters, all=True)
         return True
 
     def storage(self) -> Path | None:
-        with _engine_calls():
+        with engine_calls():
             root = Path(self.client.info()["DockerRootDir"])
         is_local = self.client.api.base_url.startswith("http+docker://localhost")
         return root if is_local and os.path.exists(root) else None
 
-    def _remove_abandoned_containers(self) -> None:
-        for container in self.client.api.containers(all=True, filters={"label": OWNER_LABEL}):
-            if temporary.is_abandoned(container["Labels"][OWNER_LABEL]):
-                with contextlib.suppress(docker.errors.APIError):
-                    self.client.api.remove_container(container["Id"], force=True, v=True)
-
     def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
-        # Files are copied rather than mounted, which works with a remote engine and leaves nothing owned by root.
-        with _engine_calls(), self._container(handle, job) as container:
-            container.put_archive("/", containers.pack(job.folder))
-            try:
-                container.start()
-            except docker.errors.APIError as error:
-                return _failed_start(str(error.explanation), job)
-            lines: deque[str] = deque(maxlen=processes.KEPT_LINES)
-            for chunk in container.logs(stream=True, follow=True):
-                for line in chunk.decode(errors="replace").splitlines():
-                    lines.append(line)
-                    task.log(line)
-            code = container.wait()["StatusCode"]
-            chunks, _ = container.get_archive(f"/{JOB_FOLDER}/out")
-            containers.unpack(b"".join(chunks), job.folder / "out")
-        output = "\n".join(lines)
-        processes.announce(f"Docker's API: run python3 {' '.join(job.arguments)} in {handle}", output)
-        return processes.Finished(code, output)
-
-    @contextlib.contextmanager
-    def _container(self, image: str, job: Job) -> Iterator[Container]:
-        """A container for the job, not yet started. It is removed afterwards, and on Ctrl-C."""
-        environment = dict(job.secrets)
-        device_requests = ulimits = None
-        if job.gpus:
-            device_requests = [DeviceRequest(device_ids=[gpu.uuid for gpu in job.gpus], capabilities=[["gpu"]])]
-            ulimits = [Ulimit(name="memlock", soft=-1, hard=-1)]
-        else:
-            # NVIDIA's images ask its runtime for every GPU, whatever the request says.
-            environment["NVIDIA_VISIBLE_DEVICES"] = "void"
-        container = self.client.containers.create(
-            image,
-            entrypoint=["python3"],
-            command=job.arguments,
-            working_dir=f"/{JOB_FOLDER}",
-            network_mode=job.network,
-            mounts=[Mount(str(mount.path), str(mount.path), "bind", not mount.writable) for mount in job.mounts],
-            shm_size=containers.SHARED_MEMORY,
-            device_requests=device_requests,
-            ulimits=ulimits,
-            environment=environment,
-            log_config=LogConfig(type="json-file"),
-            labels={OWNER_LABEL: temporary.owner()},
-        )
-
-        def remove() -> None:
-            with contextlib.suppress(*ENGINE_ERRORS):
-                container.remove(force=True, v=True)
-
-        try:
-            with processes.stoppable(remove):
-                yield container
-        finally:
-            remove()
-
-
-def _failed_start(explanation: str, job: Job) -> processes.Finished:
-    if containers.NO_PROGRAM in explanation:
-        return containers.NO_PYTHON
-    if job.gpus:
-        raise Outage(f"Docker cannot pass the GPU through ({explanation}). Check the NVIDIA Container Toolkit.")
-    raise Outage(f"Docker cannot start the container ({explanation}). Check the engine.")
+        return docker_containers.execute(self.client, handle, job, task)
