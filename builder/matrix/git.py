@@ -1,4 +1,4 @@
-"""Asks git which files it tracks or ignores, and about its tags."""
+"""Asks git which files it tracks or ignores, and about its commits and tags."""
 
 import os
 import subprocess
@@ -81,6 +81,32 @@ def changed_since(folder: Path, tag: str) -> list[str]:
 def content_at(folder: Path, tag: str, name: str) -> bytes:
     """A file as it was tagged. Empty if it was not there."""
     return _git(folder, "cat-file", "blob", f"refs/tags/{tag}:./{name}").stdout
+
+
+def committed_content(top: Path, name: str) -> bytes:
+    """A file as the checked-out commit has it. Empty if it has none."""
+    return _git(top, "cat-file", "blob", f"HEAD:{name}").stdout
+
+
+def head(top: Path) -> tuple[str, str] | None:
+    """The hash and the subject of the checked-out commit. None before the first commit."""
+    shown = _git(top, "log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%H %s", "HEAD", "--")
+    if shown.returncode:
+        return None
+    commit, _, subject = shown.stdout.decode(errors="replace").strip().partition(" ")
+    return commit, subject
+
+
+def remote_url(top: Path) -> str:
+    """The URL of the branch's remote, or else of `origin` or the only one. It may hold a password."""
+    return os.fsdecode(_git(top, "ls-remote", "--get-url").stdout).strip()
+
+
+def uncommitted_files(top: Path, left_out: Iterable[Path]) -> list[str]:
+    """The files that are changed, deleted, or new and not ignored, outside the folders `left_out`."""
+    options = ("-z", "--porcelain", "--untracked-files=all", "--no-renames")
+    exclusions = [f":(exclude,literal){folder.as_posix()}" for folder in left_out]
+    return [entry[3:] for entry in _entries(top, _git(top, "status", *options, "--", ".", *exclusions))]
 
 
 def _entries(folder: Path, listed: subprocess.CompletedProcess[bytes]) -> list[str]:

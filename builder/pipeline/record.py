@@ -4,6 +4,7 @@ from pathlib import Path
 
 from builder.errors import CellFailed, Outage
 from builder.matrix.cells import Cell
+from builder.matrix.origin import commit_of
 from builder.matrix.project import Project
 from builder.pipeline import secrets
 from builder.pipeline.run_suite import scope_of
@@ -25,6 +26,8 @@ class Recorder:
         self.results: list[Result] = []
         self._project = project
         self._runner = runner
+        for cell in project.matrix.cells:
+            commit_of(project, cell)  # asked now, since the user may commit during a long build
 
     def save(self, result: Result, task: Task) -> None:
         """Writes the result. If results/ cannot take it, that is an outage which does not stop the command."""
@@ -53,6 +56,7 @@ class Recorder:
                 "substitutes": current.substitutes,
                 "inputs": current.inputs,
                 "origin": current.origin,
+                "commit": commit_of(self._project, cell),
                 "edition": EDITION,
                 "role": role,
                 "environment": {"base": base.identity if base else None, "packages": wheels.versions if wheels else {}},

@@ -13,6 +13,7 @@ from typing import Any
 from builder.errors import BadInput, Outage
 from builder.matrix import own_probes
 from builder.matrix.cells import Cell
+from builder.matrix.origin import commit_of
 from builder.matrix.own_probes import OwnVersions
 from builder.matrix.probe_ids import named_packages
 from builder.pipeline import own_jobs, secrets
@@ -71,6 +72,7 @@ def identity_of(runtime: Runtime, installation: Installation, only: list[str]) -
         "substitutes": substitutes,
         "inputs": record.inputs if record else None,
         "origin": record.origin if record else None,
+        "commit": commit_of(runtime.project, installation.cell) if installation.cell else None,
         "image": installation.image,
         "digest": installation.digest,
         "edition": EDITION,

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from builder.matrix.cells import Cell, Target, Waiver
+from builder.matrix.origin import Origin
 from builder.results.blocking import describe, today
 from builder.results.known_good import KnownGood
 from builder.results.models import SCOPES, Audit, Probe, Result
@@ -93,6 +94,7 @@ class Row:
 class Table:
     targets: list[Target]
     rows: list[Row]
+    origin: Origin | None = None
 
     @property
     def as_of(self) -> datetime | None:

@@ -63,7 +63,8 @@ def _hash_of_sources(project: Project, table: Table, table_data: dict[str, Any],
     rows = [_row_sources(row) for row in table.rows]
     own_faults = repr(project.matrix.faults)
     program = _stamps(_program_files())
-    return files.fingerprint([table_data, rows, repr(project.matrix.gpus), own_faults, repr(changes), program])
+    news = [repr(changes), repr(table.origin)]
+    return files.fingerprint([table_data, rows, repr(project.matrix.gpus), own_faults, news, program])
 
 
 def _row_sources(row: Row) -> list[Any]:

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from builder.matrix.cells import Cell
+from builder.matrix.origin import origin_of
 from builder.matrix.project import Project
 from builder.report import news, signatures
 from builder.report.readme import Readme
@@ -23,7 +24,8 @@ from builder.verdicts.evidence import gather
 def tabulate(project: Project, store: Store, cells: Sequence[Cell]) -> Table:
     """Judges the cells by what is stored of them."""
     evidence = gather(project, list(cells), store)
-    return make_table(list(cells), project.matrix.targets, evidence, project.matrix.faults)
+    table = make_table(list(cells), project.matrix.targets, evidence, project.matrix.faults)
+    return replace(table, origin=origin_of(project))
 
 
 def changes_data(changes: list[Change]) -> dict[str, Any]:

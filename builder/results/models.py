@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
+from builder.matrix.origin import Commit
 from probes.protocol.details import FAILED_TESTS
 
 Status = Literal["pass", "wrong", "error", "crash", "timeout", "skipped"]
@@ -192,6 +193,8 @@ class Result(Stored):
     substitutes: dict[str, str] = Field(default_factory=dict)
     inputs: str | None = None
     origin: str | None = None  # with substitutes: the `inputs` that the cell has without them
+    # What was checked out. It is only shown: `inputs` and `own` decide what the result is evidence of.
+    commit: Commit | None = Field(default=None, exclude_if=_is_empty)
     image: str | None = None
     digest: str | None = None
     suite: str | None = None

@@ -17,6 +17,7 @@ class Invocation:
     stoppers: set[Callable[[], None]] = field(default_factory=set)  # each ends a blocking step
     said_once: set[str] = field(default_factory=set)
     snapshots: dict[object, Any] = field(default_factory=dict)  # of the user's projects, which all cells build
+    checkouts: dict[object, Any] = field(default_factory=dict)  # the commits of those and of the matrix, by folder
     printing: threading.RLock = field(default_factory=threading.RLock)
 
 

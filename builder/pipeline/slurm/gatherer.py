@@ -122,7 +122,8 @@ class Gatherer:
         if report.outage:
             message = redact(report.outage).replace(f"{Path.home()}/", "~/")
             results.append(ticket.blank.model_copy(update={"message": message}))
-        origin = {"slurm": {"job": ticket.job or None, "target": ticket.target}}
+        # The commit is that of the submission, since the checkout may have moved on while the job waited.
+        origin = {"slurm": {"job": ticket.job or None, "target": ticket.target}, "commit": ticket.blank.commit}
         results = [result.model_copy(update=origin) for result in results]
         task = self.task(ticket.label)
         for result in results:
