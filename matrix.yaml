@@ -1,6 +1,6 @@
 version: 1
 
-# torch's wheels bring their own CUDA libraries, so the small `base` images are enough to run them.
+# torch's wheels bring their own CUDA libraries, so the small `base` images do. The build adds the compiler that they lack.
 bases:
   cpu: ubuntu:24.04
   cu117:

@@ -100,6 +100,7 @@ class Expansion:
             needs=self._needs,
             project=self._needs.project,
             compiler=self.block.compiler,
+            cuda_compat=self.block.cuda_compat,
             follows_default_flavour="cuda" in point.unsaid and not self.block.index_url,
             overrides=tuple(self.block.overrides),
             apt=tuple(self.block.apt),

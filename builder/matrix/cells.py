@@ -117,7 +117,13 @@ class Cell:
     needs: Needs = field(default_factory=Needs)
     project: OwnProject | None = None
     compiler: bool = True  # the image can run `torch.compile`
+    cuda_compat: bool | None = None  # it keeps the base's forward-compatibility library; None where the block is silent
     follows_default_flavour: bool = field(default=False, compare=False)  # its block leaves `cuda` to the index
+
+    @property
+    def checks_driver(self) -> bool:
+        """Whether NVIDIA's container toolkit enforces NVIDIA_REQUIRE_CUDA. It reads the switch as Go does."""
+        return self.env.get("NVIDIA_DISABLE_REQUIRE") not in ("1", "t", "T", "true", "True", "TRUE")
 
     @property
     def needs_toolkit(self) -> bool:

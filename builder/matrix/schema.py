@@ -65,6 +65,7 @@ class Block(Axes):
     requirements: Annotated[list[values.Line], OneOrMore] = Field(default_factory=list)
     project: ProjectEntry | None = None
     compiler: bool = True
+    cuda_compat: bool | None = None
     overrides: Annotated[list[values.Requirement], OneOrMore] = Field(default_factory=list)
     apt: Annotated[list[values.AptPackage], OneOrMore] = Field(default_factory=list)
     env: variables.Env = Field(default_factory=dict)

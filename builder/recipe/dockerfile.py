@@ -10,7 +10,7 @@ import jinja2
 from builder.facts import versions
 from builder.matrix import project_files
 from builder.matrix.cells import Cell
-from builder.recipe import image_settings, project_step
+from builder.recipe import cuda_compat, image_settings, project_step
 from builder.recipe.layers import layers, requirements
 from builder.recipe.lock import FILE_NAME, Lock, Wheel, wheel_request
 from builder.util import files
@@ -73,6 +73,7 @@ def render(cell: Cell, lock: Lock) -> Context:
         layers=wheel_layers,
         mark=mark,
         variables=image_settings.variables(cell),
+        first_kept_compat_branch=cuda_compat.first_kept_branch(cell),
         base_python=_base_python(cell),
         libcuda_stub=lock.wheels and image_settings.needs_libcuda_stub(cell, lock.wheels),
     )

@@ -1,5 +1,7 @@
 """Makes the image a place to work in: constraints for pip and uv, a profile for login shells, a user and a home.
 
+It also takes out the base's forward-compatibility library, where that would keep GeForce cards from starting CUDA.
+
 Usage: settings.py SETTINGS.json
 """
 
@@ -10,6 +12,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -20,6 +23,7 @@ from typing import Any
 CONSTRAINTS = Path("/etc/torchmatrix/constraints.txt")
 PROFILE = Path("/etc/profile.d/zz-torchmatrix.sh")  # after the base's own
 HOME = Path("/home/user")
+CUDA_COMPAT = Path("/usr/local/cuda/compat")  # where NVIDIA's container toolkit looks
 
 # Compiled for one another, so that none can be replaced alone.
 TORCH_STACK = re.compile(
@@ -161,12 +165,26 @@ def accept_pip_user() -> None:
     (packages / "_pip_without_user.py").write_text(DROP_USER, "utf-8")
 
 
+def remove_cuda_compat(first_kept_branch: int | None) -> None:
+    library = next(CUDA_COMPAT.glob("libcuda.so.[0-9][0-9][0-9].*"), None)
+    if library is None or (CUDA_COMPAT / "lib.real").exists():  # NGC tries its own before it uses it
+        return
+    branch = int(library.name.split(".")[2])
+    if first_kept_branch is not None and branch >= first_kept_branch:
+        return
+    # Each deleted file would leave a dated mark in the layer. A new, empty folder leaves none.
+    folder = CUDA_COMPAT.resolve()
+    shutil.rmtree(folder)
+    folder.mkdir()
+
+
 def main(settings: dict[str, Any]) -> None:
     os.umask(0o022)
     for path, text in ((CONSTRAINTS, constraints(settings)), (PROFILE, profile(settings))):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")
     add_user()
+    remove_cuda_compat(settings["first_kept_compat_branch"])
     if not settings["preinstalled"]:
         accept_pip_user()
 

@@ -69,12 +69,13 @@ COPY --from=compiler /added /
 COPY --from=symbolic /opt/venv /opt/venv
 COPY --from=large /opt/venv /opt/venv
 
-# Constraints for pip and uv, a profile for login shells, and a home for any user
+# Constraints for pip and uv, a profile for login shells, and a home for any user.
+# It also empties /usr/local/cuda/compat of a libcuda before 580, which fails on GeForce cards with error 804.
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --network=none --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     --mount=type=bind,source=system.sh,target=/run/system.sh \
     . /run/tools/site.sh && . /run/system.sh && add_libcuda_stub && \
-    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 95d96e18873b
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # d7d8bbdcfd8a
 
 COPY --from=packages /opt/venv /opt/venv
 

@@ -69,11 +69,12 @@ COPY --from=compiler /added /
 COPY --from=symbolic /opt/venv /opt/venv
 COPY --from=large /opt/venv /opt/venv
 
-# Constraints for pip and uv, a profile for login shells, and a home for any user
+# Constraints for pip and uv, a profile for login shells, and a home for any user.
+# It also empties /usr/local/cuda/compat of a libcuda before 580, which fails on GeForce cards with error 804.
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --network=none --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     . /run/tools/site.sh && \
-    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 00880fceabb5
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 7ead9d737fdc
 
 COPY --from=packages /opt/venv /opt/venv
 

@@ -24,11 +24,12 @@ FROM interpreter
 # Above torch, so that a new compiler is a small download
 COPY --from=compiler /added /
 
-# Constraints for pip and uv, a profile for login shells, and a home for any user
+# Constraints for pip and uv, a profile for login shells, and a home for any user.
+# It also empties /usr/local/cuda/compat of a libcuda before 580, which fails on GeForce cards with error 804.
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --network=none --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     . /run/tools/site.sh && \
-    python3 /run/settings.py /run/settings.json && fix_dates # 15b8a14fe63d
+    python3 /run/settings.py /run/settings.json && fix_dates # 208fb60f1e9a
 
 ENV HOME=${HOME:-/home/user}
 ENV PATH=$PATH:$HOME/.local/bin \

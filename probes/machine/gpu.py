@@ -62,7 +62,7 @@ def obstacle(driver: Driver, torch_cuda: str | None) -> Finding | None:
         return Finding(
             "error",
             f"the environment's own {driver.library} does not work with this GPU and driver; "
-            "use a base with an older CUDA, or remove cuda-compat",
+            "remove cuda-compat, as `cuda-compat: false` does in a matrix, or update the driver",
         )
     unknown = f"the NVIDIA driver fails without torch, with CUDA error {driver.error}; check nvidia-smi and dmesg"
     return outage(_HOST_ERRORS.get(driver.error or _NO_DEVICE, unknown))

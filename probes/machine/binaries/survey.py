@@ -71,6 +71,7 @@ def survey(folder: Path) -> Survey:
         "torch_cuda": trace.cuda,
         "base_cuda": toolchain.base_cuda(),
         "require_cuda": os.environ.get("NVIDIA_REQUIRE_CUDA") or None,
+        "cuda_compat": toolchain.compat_driver(),
         "glibc": glibc(),
         "uses": trace.uses,
         "picked": libraries.picked(trace),

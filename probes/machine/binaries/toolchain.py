@@ -32,6 +32,12 @@ def base_cuda() -> str | None:
     return match[1] if match else None
 
 
+def compat_driver(folder: Path = Path("/usr/local/cuda/compat")) -> str | None:
+    """The version of the libcuda that NVIDIA's container toolkit would put before an older host's."""
+    library = next(folder.glob("libcuda.so.[0-9][0-9][0-9].*"), None)
+    return library.name.partition(".so.")[2] if library else None
+
+
 def nvcc_release() -> str | None:
     match = re.search(r"release (\d+\.\d+)", _output(str(_cuda_home() / "bin/nvcc"), "--version"))
     return match[1] if match else None

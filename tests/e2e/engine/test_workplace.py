@@ -134,3 +134,28 @@ def test_beside_a_bases_own_torch_a_stranger_installs_into_their_home(project, s
     """
     (installed,) = shell(cell, script, f"--env=PIP_INDEX_URL={pypi.url}")
     assert Path(installed).is_relative_to("/home/user/.local")
+
+
+def with_cuda_compat(version, folder="compat"):
+    """Steps that lay the library out as NVIDIA's packages do, behind the link /usr/local/cuda."""
+    place = f"/usr/local/cuda-x/{folder}"
+    files = f"echo elf >{place}/libcuda.so.{version} && ln -s libcuda.so.{version} {place}/libcuda.so.1"
+    return f"RUN mkdir -p {place} && {files} && ln -s /usr/local/cuda-x /usr/local/cuda"
+
+
+@pytest.mark.parametrize(
+    ("version", "folder", "keys", "is_kept"),
+    [
+        ("550.54.15", "compat", {}, False),
+        pytest.param("595.58.03", "compat", {}, True, marks=pytest.mark.slow),
+        pytest.param("595.58.03", "compat", {"env": {"NVIDIA_DISABLE_REQUIRE": "1"}}, False, marks=pytest.mark.slow),
+        pytest.param("550.54.15", "compat", {"cuda-compat": True}, True, marks=pytest.mark.slow),
+        pytest.param("520.61.05", "compat/lib.real", {"cuda-compat": False}, True, marks=pytest.mark.slow),
+    ],
+)
+def test_the_bases_forward_compatibility_library(project, standins, cell, derive, version, folder, keys, is_kept):
+    base = derive(standins.PYTHON, with_cuda_compat(version, folder))
+    write_matrix(project, cell | keys, base={"image": base, "python": "3.11"})
+    project.run("build")
+    left = shell(cell, "find /usr/local/cuda/compat -name 'libcuda*' -printf '%f\n' | sort")
+    assert left == (["libcuda.so.1", f"libcuda.so.{version}"] if is_kept else [])

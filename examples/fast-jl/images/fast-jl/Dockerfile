@@ -69,12 +69,13 @@ COPY --from=compiler /added /
 COPY --from=symbolic /opt/venv /opt/venv
 COPY --from=large /opt/venv /opt/venv
 
-# Constraints for pip and uv, a profile for login shells, and a home for any user
+# Constraints for pip and uv, a profile for login shells, and a home for any user.
+# It also empties /usr/local/cuda/compat of a libcuda before 580, which fails on GeForce cards with error 804.
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --network=none --mount=type=bind,source=settings.py,target=/run/settings.py --mount=type=bind,source=settings.json,target=/run/settings.json \
     --mount=type=bind,source=system.sh,target=/run/system.sh \
     . /run/tools/site.sh && . /run/system.sh && add_libcuda_stub && \
-    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 0b3a1f690048
+    /opt/venv/bin/python /run/settings.py /run/settings.json && fix_dates # 6d1dd0963588
 
 COPY --from=packages /opt/venv /opt/venv
 
@@ -97,7 +98,7 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
 FROM environment
 RUN --mount=type=bind,from=tools,target=/run/tools \
     --mount=type=bind,from=compile,source=/wheels,target=/run/extensions \
-    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # bb236a5a3196-53c8d0a835d3e02d-7.0-8.0-9.0
+    . /run/tools/site.sh && install_into /opt/venv/bin/python /run/extensions/*.whl # 8135b8fab4f9-53c8d0a835d3e02d-7.0-8.0-9.0
 
 ENV HOME=${HOME:-/home/user}
 ENV PATH=/opt/venv/bin:$PATH \

@@ -17,7 +17,7 @@ FAULTS = (
         "nccl-shared-memory",
         "NCCL cannot start in Docker's default 64 MB of shared memory",
         "https://github.com/NVIDIA/nccl/issues/342",
-        cures=(Cure(_MOUNT, error=_KUBERNETES), Cure("Run the container with --shm-size=2g --ulimit memlock=-1")),
+        cures=(Cure(_MOUNT, error=_KUBERNETES), Cure("Run the container with --shm-size=2g")),
         errors=(
             "Error while creating shared memory segment",
             "posix_fallocate failed ?: No space left on device",

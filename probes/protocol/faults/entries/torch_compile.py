@@ -18,6 +18,11 @@ FAULTS = (
                 command="pip install --upgrade triton-windows",
             ),
             Cure(
+                "Install gcc and libc's headers (build-essential with apt), or set TORCH_DISABLE_NATIVE_JIT=1, which "
+                "keeps eager calls away from Triton",
+                error=r"torch._native.ops|bmm_outer_product",
+            ),
+            Cure(
                 "Install gcc and libc's headers in the image (build-essential), or use a devel image",
                 When(on=("container",)),
             ),
