@@ -11,9 +11,8 @@ from builder.errors import Outage
 from builder.matrix.project import Project
 from builder.report import news
 from builder.report.readme import Readme
-from builder.report.write import changes_data, tabulate, write_report
+from builder.report.write import changes_data, compared, tabulate, write_report
 from builder.results.store import Store
-from builder.verdicts.changes import changes_of
 from builder.verdicts.new_results import parse_since
 
 
@@ -51,7 +50,7 @@ def command(
         write_report(project, table, readme=readme)
         print_table(table, form)
         return 0
-    changes = [change for row in table.rows for change in changes_of(row.cell, row.evidence, is_new)]
+    table, changes = compared(table, is_new)
     write_report(project, table, changes, readme)
     if form == "json":
         print_json(table.data() | changes_data(changes))

@@ -97,6 +97,13 @@ def head(top: Path) -> tuple[str, str] | None:
     return commit, subject
 
 
+def first_parent(top: Path) -> str | None:
+    """The parent of the checked-out commit. It is read from the commit itself, since a shallow clone hides it."""
+    header = _git(top, "cat-file", "commit", "HEAD").stdout.partition(b"\n\n")[0]
+    parents = [line.removeprefix(b"parent ") for line in header.splitlines() if line.startswith(b"parent ")]
+    return parents[0].decode() if parents else None
+
+
 def remote_url(top: Path) -> str:
     """The URL of the branch's remote, or else of `origin` or the only one. It may hold a password."""
     return os.fsdecode(_git(top, "ls-remote", "--get-url").stdout).strip()

@@ -26,6 +26,7 @@ class Commit:
     subject: str = ""
     dirty: bool = False  # there were uncommitted changes, other than to what this tool writes
     repository: str | None = None  # its web address
+    parent: str | None = None  # the first
 
     @property
     def short(self) -> str:
@@ -92,7 +93,8 @@ def _read_checkout(project: Project, folder: Path) -> tuple[Path | None, Commit 
         if top and head:
             commit_id, subject = head
             url = remotes.web_address(git.remote_url(top))
-            return top, Commit(commit_id, redact(subject)[:LONGEST_SUBJECT], _is_dirty(project, top), url)
+            subject = redact(subject)[:LONGEST_SUBJECT]
+            return top, Commit(commit_id, subject, _is_dirty(project, top), url, git.first_parent(top))
     return None, None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from builder.facts import sweep
 from builder.matrix.cells import Matrix, Target
-from builder.report import cell_page, fault_pages, news, probe_views, release_sheets
+from builder.report import cell_page, commit_words, fault_pages, news, probe_views, release_sheets
 from builder.report.badge import badge
 from builder.report.junit import junit
 from builder.report.machines import machines_of
@@ -21,7 +21,7 @@ from builder.report.upgrades import of_cells
 from builder.verdicts.changes import Change
 
 # site.css and site.js are these parts, joined in this order.
-STYLES = ("base", "states", "index", "cell", "probes", "own", "faults", "narrow")
+STYLES = ("base", "states", "index", "cell", "probes", "own", "faults", "origin", "narrow")
 SCRIPTS = ("basics", "picker", "filters", "tables", "faults", "start")
 
 
@@ -60,6 +60,7 @@ def _page_renderer(table: Table, matrix: Matrix) -> Callable[..., str]:
         targets=table.targets,
         labels=news.LABELS | {"outage": "Could not run"},
         fault_page=fault_pages.FaultLinks(matrix.faults).page,
+        commit_words=commit_words,
         state_of=probe_views.state_of,
         upgraded={after.cell.name: before.cell.name for before, after in of_cells.pairs(table)},
     )

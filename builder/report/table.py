@@ -1,12 +1,12 @@
 """The table as data: cells by targets, and cells by probe families."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
 from builder.matrix.cells import Cell, Target, Waiver
-from builder.matrix.origin import Origin
+from builder.matrix.origin import Commit, Origin
 from builder.results.blocking import describe, today
 from builder.results.known_good import KnownGood
 from builder.results.models import SCOPES, Audit, Probe, Result
@@ -80,6 +80,10 @@ class Row:
         history = self.evidence.history
         return history[-1] if history and history[-1].outcome == "outage" else None
 
+    @property
+    def tested(self) -> list[Commit]:
+        return _commits_of(self.evidence.current)
+
     def targets_by_reason(self) -> dict[Reason, list[str]]:
         """Each reason once, with the targets that it holds for."""
         grouped: dict[Reason, list[str]] = {}
@@ -95,6 +99,11 @@ class Table:
     targets: list[Target]
     rows: list[Row]
     origin: Origin | None = None
+    earlier: datetime | None = None  # with `--since`: when the last run started that is not new
+
+    @property
+    def tested(self) -> list[Commit]:
+        return _commits_of([result for row in self.rows for result in row.evidence.current])
 
     @property
     def as_of(self) -> datetime | None:
@@ -146,7 +155,21 @@ class Table:
 
     def data(self) -> dict[str, Any]:
         as_of = self.as_of.isoformat() if self.as_of else None
-        return {"schema": 1, "as_of": as_of, "cells": [_row_data(row) for row in self.rows]}
+        return {"schema": 1, "as_of": as_of, **self.origin_data(), "cells": [_row_data(row) for row in self.rows]}
+
+    def origin_data(self) -> dict[str, Any]:
+        if self.origin is None:
+            return {}
+        return {"project": asdict(self.origin) | {"tested": list(map(asdict, self.tested))}}
+
+
+def _commits_of(results: list[Result]) -> list[Commit]:
+    """The commits that these results tested, the newest result's first."""
+    commits: dict[tuple[str, bool], Commit] = {}
+    for result in sorted(results, key=lambda result: result.started, reverse=True):
+        if result.commit:
+            commits.setdefault((result.commit.id, result.commit.dirty), result.commit)
+    return list(commits.values())
 
 
 def make_table(
@@ -224,6 +247,7 @@ def _row_data(row: Row) -> dict[str, Any]:
         "published": [_published_data(image) for image in row.published],
         "waivers": [_waiver_data(waiver) for waiver in cell.waivers],
         "runs": [_run_data(run) for run in row.runs],
+        "tested": list(map(asdict, row.tested)),
         "results": [run.id for run in row.evidence.history],
     }
 

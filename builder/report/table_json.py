@@ -99,7 +99,34 @@ class Run(_Audits):
     families: dict[str, CountsByStatus]
 
 
-class Cell(TypedDict):
+class Commit(TypedDict):
+    """A commit as it was checked out. `dirty` means with uncommitted changes, and `repository` is a web address."""
+
+    id: str
+    subject: str
+    dirty: bool
+    repository: str | None
+    parent: str | None
+
+
+Tested = Annotated[list[Commit], Meta(description="The commits that the current results tested, newest first.")]
+
+
+class Project(TypedDict):
+    """Whose matrix it is. `matrix` is a path in the repository, and `commit` was checked out for the report."""
+
+    name: str
+    url: str | None
+    matrix: str
+    commit: Commit | None
+    tested: Tested
+
+
+class _Tested(TypedDict, total=False):
+    tested: Tested
+
+
+class Cell(_Tested):
     """One environment of the matrix."""
 
     name: str
@@ -121,7 +148,11 @@ class Cell(TypedDict):
     ]
 
 
-class Event(TypedDict):
+class _Advisory(TypedDict, total=False):
+    advisory: Annotated[bool, Meta(description="It is a `failure` that changes no verdict.")]
+
+
+class Event(_Advisory):
     """What happened."""
 
     kind: Kind
@@ -138,7 +169,22 @@ class Difference(TypedDict):
     after: str | None
 
 
-class Change(TypedDict):
+class Comparison(TypedDict):
+    """The earlier run's time, both runs' commits, a link to those between, and what else was edited."""
+
+    earlier: Moment
+    before: Commit | None
+    after: Commit | None
+    url: str | None
+    same_packages: bool
+    edited: list[str]
+
+
+class _Compared(TypedDict, total=False):
+    compared: Comparison | None
+
+
+class Change(_Compared):
     """What changed for one cell. Only `report --since` lists these."""
 
     cell: str
@@ -149,6 +195,7 @@ class Change(TypedDict):
 
 
 class _OptionalKeys(TypedDict, total=False):
+    project: Project
     changes: list[Change]
 
 

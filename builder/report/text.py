@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from builder.report import commit_words
 from builder.report.machines import machines_of
 from builder.report.markup import safe_link
 from builder.report.own_text import own_grids
@@ -15,6 +16,7 @@ from builder.results.reasons import FAILED_AS
 from builder.util.text import columns, fitted, printable
 
 DETAILED_ROWS = 2
+MARKDOWN_LINK = "[{text}](<{url}>)"
 ADVISORY = "Advisory probes test corner cases, so their failures change no verdict."
 
 
@@ -96,8 +98,15 @@ def markdown_summary(table: Table) -> list[str]:
     return [markdown_grid(table.verdict_grid()), *map(escape, [*table.notes, measured])]
 
 
+def markdown_origin(table: Table) -> list[str]:
+    """A paragraph that names the project and the commits that were tested."""
+    if table.origin is None:
+        return []
+    return [commit_words.joined(commit_words.heading(table.origin, table.tested), escape, MARKDOWN_LINK)]
+
+
 def for_markdown(table: Table) -> str:
-    sections = ["# Compatibility", *markdown_summary(table)]
+    sections = ["# Compatibility", *markdown_origin(table), *markdown_summary(table)]
     if table.families:
         sections += ["## Probes", markdown_grid(table.family_grid())]
     reasons = []

@@ -10,14 +10,15 @@ from builder.matrix.cells import Cell
 from builder.matrix.origin import origin_of
 from builder.matrix.project import Project
 from builder.report import news, signatures
+from builder.report.markup import minute
 from builder.report.readme import Readme
 from builder.report.table import Table, make_table
-from builder.report.text import for_markdown
+from builder.report.text import for_markdown, markdown_origin
 from builder.report.upkeep import update_site
 from builder.results.store import Store
 from builder.util import files
 from builder.util.progress import say
-from builder.verdicts.changes import Change
+from builder.verdicts.changes import Change, Since, changes_of, last_old_run
 from builder.verdicts.evidence import gather
 
 
@@ -26,6 +27,15 @@ def tabulate(project: Project, store: Store, cells: Sequence[Cell]) -> Table:
     evidence = gather(project, list(cells), store)
     table = make_table(list(cells), project.matrix.targets, evidence, project.matrix.faults)
     return replace(table, origin=origin_of(project))
+
+
+def compared(table: Table, is_new: Since) -> tuple[Table, list[Change]]:
+    """The table with the date of the earlier run, and what has changed since."""
+    changes = [change for row in table.rows for change in changes_of(row.cell, row.evidence, is_new)]
+    dates = [change.earlier for change in changes if change.earlier]
+    if not dates:
+        dates = list(filter(None, (last_old_run(row.evidence, is_new) for row in table.rows)))
+    return replace(table, earlier=max(dates, default=None)), changes
 
 
 def changes_data(changes: list[Change]) -> dict[str, Any]:
@@ -59,8 +69,12 @@ def write_report(
 
 
 def _write_changes(folder: Path, changes: list[Change], table: Table) -> None:
-    files.write(folder / "changes.md", f"{signatures.COMMENT}\n{news.for_markdown(changes, table.waiver_notes)}")
-    files.write(folder / "changes.json", json.dumps(changes_data(changes), indent=2) + "\n")
+    preface = markdown_origin(table)
+    if table.earlier:
+        preface.append(f"Since the run of {minute(table.earlier)}:")
+    text = news.for_markdown(changes, table.waiver_notes, preface)
+    files.write(folder / "changes.md", f"{signatures.COMMENT}\n{text}")
+    files.write(folder / "changes.json", json.dumps(changes_data(changes) | table.origin_data(), indent=2) + "\n")
 
 
 def _remove_changes(folder: Path) -> None:

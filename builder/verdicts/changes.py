@@ -1,4 +1,4 @@
-"""What changed between an earlier run and the runs since, and which packages changed with it."""
+"""What changed between an earlier run and the runs since, and what came with it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,6 +15,7 @@ from builder.results.places import ON_CPU
 from builder.results.reasons import failure
 from builder.results.standing import NEWEST, History, Outcome, Slot, Standing
 from builder.results.summaries import Summary
+from builder.verdicts.differences import Comparison, Difference, Pair, comparison_of, differences_of
 from builder.verdicts.evidence import Evidence, latest_runs
 
 # An error has grown when it is this many times what it was, and no longer negligible beside its tolerance.
@@ -34,15 +35,14 @@ class Event:
     text: str
     probe: str | None = None
     url: str | None = None
+    advisory: bool = False  # a `failure` that changes no verdict
 
-
-@dataclass(frozen=True)
-class Difference:
-    """A package, or another part of the environment, at its old and its new version."""
-
-    name: str
-    before: str | None
-    after: str | None
+    @property
+    def group(self) -> str:
+        """Its kind, with a `failure` told apart as `blocking` or `advisory`."""
+        if self.kind != "failure":
+            return self.kind
+        return "advisory" if self.advisory else "blocking"
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,11 @@ class Change:
     scope: str
     events: list[Event]
     differences: list[Difference] = field(default_factory=list)
+    compared: Comparison | None = None  # None where there is no earlier run to compare with
+
+    @property
+    def earlier(self) -> datetime | None:
+        return datetime.fromisoformat(self.compared.earlier) if self.compared else None
 
 
 class _Machine(NamedTuple):
@@ -83,14 +88,23 @@ def changes_of(cell: Cell, evidence: Evidence, since: Since) -> Iterator[Change]
         tracks[run.role, run.scope].append(run)
     for (role, scope), runs in tracks.items():
         events = _outages(runs)
-        differences: list[Difference] = []
+        pairs: list[Pair] = []
         telling = list(filter(_tells_something, runs))
         if telling:
             track = _Track(history, evidence.load, _predecessors(runs, old), telling)
-            track_events, differences = track.compare()
+            track_events, pairs = track.compare()
             events += track_events
         if events:
-            yield Change(cell.name, role, scope, events, differences)
+            yield Change(cell.name, role, scope, events, differences_of(pairs), comparison_of(pairs))
+
+
+def last_old_run(evidence: Evidence, since: Since) -> datetime | None:
+    """When the newest of the cell's runs that are not new started."""
+    if evidence.rules is None:
+        return None
+    new_ids = set(map(id, since(evidence.history, evidence.rules)))
+    old = (run for run in reversed(evidence.history) if id(run) not in new_ids and _tells_something(run))
+    return next((run.started for run in old if not evidence.rules.is_misdated(run)), None)
 
 
 def _tells_something(run: Summary) -> bool:
@@ -121,19 +135,20 @@ class _Track:
     old: list[Summary]
     new: list[Summary]
 
-    def compare(self) -> tuple[list[Event], list[Difference]]:
+    def compare(self) -> tuple[list[Event], list[Pair]]:
+        """What happened, and the runs between which it did."""
         last_runs = self.old[-1:] + self.new[-1:]
         if self._is_broken(self.new[-1]):
             was_broken = bool(self.old) and self._is_broken(self.old[-1], until=self.history.moment(self.new[0]))
             if was_broken:
                 return [], []
-            return [self._broken_build()], _differences(self.results(last_runs))
+            return [self._broken_build()], _paired(self.results(last_runs))
 
-        events, differences = self._compare_probes()
+        events, pairs = self._compare_probes()
         if any(run.failed_to_build for run in last_runs):
             events.insert(0, Event("fix", "It resolves and builds again."))
-            differences = differences or _differences(self.results(last_runs))
-        return events, differences
+            pairs = pairs or _paired(self.results(last_runs))
+        return events, pairs
 
     def results(self, runs: list[Summary]) -> list[Result]:
         return list(filter(None, map(self.load, runs)))
@@ -147,9 +162,9 @@ class _Track:
         message = " ".join(run.message.split())[:500]
         return Event("regression" if self.old else "failure", f"{run.outcome}: {message}")
 
-    def _compare_probes(self) -> tuple[list[Event], list[Difference]]:
+    def _compare_probes(self) -> tuple[list[Event], list[Pair]]:
         events: list[Event] = []
-        differences: list[Difference] = []
+        pairs: list[Pair] = []
         old_by_machine = _by_machine(self.old)
         for machine, runs in sorted(_by_machine(self.new).items()):
             earlier = self.results(latest_runs(_nearest(machine, old_by_machine)))
@@ -160,9 +175,8 @@ class _Track:
             on_gpu = list(machine_runs.events(earlier, "cuda", str(machine)))
             events += on_cpu + on_gpu
             if earlier and (on_cpu or on_gpu):
-                pair = [earlier[-1], *self.results(runs[-1:])]
-                differences += [change for change in _differences(pair) if change not in differences]
-        return events, differences
+                pairs += _paired([_baseline(earlier, on_cpu + on_gpu), *self.results(runs[-1:])])
+        return events, pairs
 
 
 @dataclass(frozen=True)
@@ -229,7 +243,7 @@ class _MachineRuns:
             return None
         reason = failure(probe)
         if not probe.blocking:
-            return Event("failure", f"({label}, advisory) {reason.text}", probe.id, reason.url)
+            return Event("failure", f"({label}, advisory) {reason.text}", probe.id, reason.url, advisory=True)
         # A user's file that stops loading fails under an id of its own.
         may_be_renamed = bool(before) and probe.family == "user"
         worked = earlier is not None or may_be_renamed or self._passed_before(probe)
@@ -243,6 +257,23 @@ class _MachineRuns:
             if mark and not mark.unmet and is_same_hardware:
                 return not mark.failed
         return False
+
+
+def _paired(results: list[Result]) -> list[Pair]:
+    """Nothing if one of the two is missing."""
+    return [Pair(*results)] if len(results) == 2 else []
+
+
+def _baseline(earlier: list[Result], events: list[Event]) -> Result:
+    """The run since which all of these probes may have changed. A later one that left them out would hide commits."""
+    unseen = {event.probe for event in events}
+    baseline = earlier[-1]
+    for result in reversed(earlier):
+        ran = unseen.intersection(probe.id for probe in result.probes if probe.status != "skipped")
+        if ran:
+            baseline = result
+            unseen -= ran
+    return baseline
 
 
 def _by_machine(runs: list[Summary]) -> dict[_Machine, list[Summary]]:
@@ -283,28 +314,3 @@ def _has_grown(before: Probe, after: Probe) -> bool:
         return False
     # As shares of the tolerance, since a probe reports whichever of its checks came closest.
     return after.error / after.tolerance >= max(GROWTH * before.error / before.tolerance, NEGLIGIBLE)
-
-
-def _differences(pair: list[Result]) -> list[Difference]:
-    """How the environment of the second result differs from the first's. Nothing if one of them is missing."""
-    if len(pair) < 2:
-        return []
-    before, after = pair
-    compared = []
-    for name in ("base", "python", "driver", "cpu"):
-        part = Difference(name, getattr(before.environment, name), getattr(after.environment, name))
-        if part.before and part.after:
-            compared.append(part)
-    compared += package_differences(before, after)
-    if before.suite and after.suite:
-        compared.append(Difference("the probes", before.suite[:12], after.suite[:12]))
-    return [part for part in compared if part.before != part.after]
-
-
-def package_differences(before: Result, after: Result) -> list[Difference]:
-    old, new = before.environment.packages, after.environment.packages
-    names = set(new)
-    # A failed build lists only what was locked, so a package's absence from it means nothing.
-    if before.probes and after.probes:
-        names.update(old)
-    return [Difference(name, old.get(name), new.get(name)) for name in sorted(names) if old.get(name) != new.get(name)]

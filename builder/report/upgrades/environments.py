@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from builder.results.models import Result
-from builder.verdicts.changes import Difference
+from builder.verdicts.differences import Difference
 
 # In an NGC image these are no Python packages.
 LIBRARIES = ("cublas", "cudnn", "cufft", "cusolver", "nccl")

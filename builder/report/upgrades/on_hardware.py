@@ -12,7 +12,7 @@ from builder.report.upgrades.outcomes import Pair
 from builder.report.upgrades.sides import Side
 from builder.results.suite import is_own
 from builder.util.text import listed
-from builder.verdicts.changes import Difference
+from builder.verdicts.differences import Difference
 from probes.protocol.details import FAILED_TESTS
 
 Answer = Literal["unsafe", "unknown", "no-worse", "safe"]  # the worst first

@@ -9,7 +9,7 @@ from builder.report.upgrades import environments
 from builder.report.upgrades.hardware import THE_CPU, Hardware, named_gpus, probed_gpus
 from builder.report.upgrades.on_hardware import Answer, OnHardware
 from builder.report.upgrades.sides import Source, side_of
-from builder.verdicts.changes import Difference, package_differences
+from builder.verdicts.differences import Difference, package_differences
 
 
 @dataclass(frozen=True)

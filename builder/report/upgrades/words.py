@@ -12,7 +12,7 @@ from builder.report.upgrades.upgrade import Upgrade
 from builder.results.reasons import short
 from builder.results.suite import is_own
 from builder.util.text import counted
-from builder.verdicts.changes import Difference
+from builder.verdicts.differences import Difference
 
 ANSWERS = {"safe": "Safe", "no-worse": "No worse", "unsafe": "Not safe", "unknown": "Not known"}
 

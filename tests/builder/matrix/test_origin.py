@@ -120,3 +120,11 @@ def test_the_home_folder_does_not_name_the_project(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     write(tmp_path / "matrix.yaml", MATRIX)
     assert origin(tmp_path / "matrix.yaml") == Origin("matrix")
+
+
+def test_a_shallow_clone_knows_its_commits_parent(matrix, tmp_path):
+    parent = git(matrix.parent, "rev-parse", "HEAD")
+    git(matrix.parent, "commit", "--quiet", "--allow-empty", "--message", "Later")
+    git(tmp_path, "clone", "--quiet", "--depth=1", matrix.parents[1].as_uri(), "shallow")
+    commit = origin(tmp_path / "shallow/ci/matrix.yaml").commit
+    assert (commit.subject, commit.parent) == ("Later", parent)

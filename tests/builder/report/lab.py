@@ -6,10 +6,9 @@ from datetime import datetime, timedelta, timezone
 
 from builder.matrix.project import Project
 from builder.recipe.identity import committed_inputs
-from builder.report.write import tabulate, write_report
+from builder.report.write import compared, tabulate, write_report
 from builder.results import known_good
 from builder.results.store import Store
-from builder.verdicts.changes import changes_of
 from builder.verdicts.new_results import parse_since
 from tests.support.evidence import probe, record, result, whole
 
@@ -137,11 +136,7 @@ class Lab:
     def write_report(self, *globs, since=None, readme=None):
         table, changes = self.table(*globs), None
         if since:
-            changes = [
-                each
-                for row in table.rows
-                for each in changes_of(row.cell, row.evidence, parse_since(since, self.report))
-            ]
+            table, changes = compared(table, parse_since(since, self.report))
         write_report(self.project, table, changes, readme)
         return table
 
