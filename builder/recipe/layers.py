@@ -20,6 +20,8 @@ LAYERS = {
     "elsewhere": "Packages from other indexes, URLs and files",
     "trees": "Packages from git repositories and folders",
 }
+# Nearly all of an image's size. They lie lowest, in the stage `heavy`.
+HEAVY = ("cuda", "cudnn", "nccl-triton", "torch", "companions")
 # Mostly Python, so slow to compile and quick to copy. In stages of their own they are built beside the big layers,
 # and once for all cells that have the same.
 STAGED = ("symbolic", "large", "packages")
@@ -36,6 +38,10 @@ class Layer:
     name: str
     title: str
     wheels: list[Wheel]
+
+    @property
+    def is_heavy(self) -> bool:
+        return self.name in HEAVY
 
     @property
     def is_staged(self) -> bool:

@@ -51,7 +51,7 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
     --mount=type=bind,from=cuda,source=/opt/venv/pyvenv.cfg,target=/run/wait \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # dcc93c08bea2
 
-FROM cuda AS environment
+FROM cuda AS heavy
 
 # cuDNN
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
@@ -62,6 +62,8 @@ RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site -
 RUN --mount=type=bind,from=tools,target=/run/tools --mount=type=secret,id=site --mount=type=secret,id=ca-bundle \
     --mount=type=bind,source=wheels/torch.txt,target=/run/wheels.txt \
     . /run/tools/site.sh && install_into /opt/venv/bin/python --require-hashes -r /run/wheels.txt # 1a166158b0e7
+
+FROM heavy AS environment
 
 # Above torch, so that a new compiler is a small download
 COPY --from=compiler /added /
