@@ -44,6 +44,10 @@ class Outage(Failure):
     outcome = "outage"
 
 
+class TokenExpired(Outage):
+    """A registry's token ran out in the middle of a transfer. The login is not at fault."""
+
+
 def as_failure(error: Failure | OSError) -> Failure:
     """Turns an error of the operating system into an outage. A failure stays as it is."""
     if isinstance(error, Failure):

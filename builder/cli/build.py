@@ -23,6 +23,7 @@ from builder.runtimes.base import Engine
 @options.locked
 @options.jobs
 @click.option("--push", type=options.REPOSITORY, help="Stage each image there, for other machines to probe.")
+@options.allow_ngc
 @options.output
 @options.verbose
 def command(
@@ -33,6 +34,7 @@ def command(
     locked: bool,
     jobs: int,
     push: str | None,
+    allow_ngc: bool,
     form: str,
 ) -> int:
     """Lock and render if needed, then build torchmatrix:<cell>."""
@@ -44,8 +46,13 @@ def command(
     chosen = choose.for_building(project, runtime, or_venv=False)
     if not isinstance(chosen, Engine):  # an engine may build other platforms through emulation
         cells = runnable(cells, chosen, runner)
+    to = None
+    if push:
+        from builder.pipeline.push import Destination  # the registry's client is slow to import
+
+        to = Destination(push, allow_ngc)
     with in_use.working(project, runner.task("build")):
-        records = build_cells(cells, chosen, recorder, runner, locked=locked, jobs=jobs, push_to=push)
+        records = build_cells(cells, chosen, recorder, runner, locked=locked, jobs=jobs, push_to=to)
     if form == "json":
         print_json([record.model_dump(mode="json", by_alias=True) for record in records.values()])
     return runner.exit_code

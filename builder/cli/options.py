@@ -70,6 +70,13 @@ verbose = click.option(
 cells = click.option("--cell", "globs", metavar="GLOB", multiple=True, help="Only these cells. Repeatable.")
 only = click.option("--only", metavar="GLOB", multiple=True, help="Only these probes. Repeatable.")
 locked = click.option("--locked", is_flag=True, help="Refuse to change a lock.")
+allow_ngc = click.option(
+    "--allow-ngc",
+    is_flag=True,
+    envvar="TORCHMATRIX_ALLOW_NGC",
+    show_envvar=True,
+    help="Also push images made from NGC's. NVIDIA's licence limits passing them on, so read it first.",
+)
 jobs = click.option("--jobs", type=click.IntRange(1), default=4, show_default=True, help="Cells to work on at once.")
 output = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="How to print.")
 runtime = click.option("--runtime", type=RUNTIMES, help="Where to build and run.  [default: a working engine]")

@@ -7,6 +7,7 @@ import click
 from builder.cli import options
 from builder.cli.output import print_json
 from builder.matrix.project import Project
+from builder.pipeline.push import Destination
 from builder.pipeline.runner import CellRunner
 from builder.publish.gate import check_readable
 from builder.publish.publisher import Publisher
@@ -27,6 +28,7 @@ from builder.verdicts.evidence import gather
 )
 @click.argument("more", metavar="[TARGET]...", nargs=-1)
 @click.option("--force", is_flag=True, help="Move a tag even to an older build, or to one good on fewer targets.")
+@options.allow_ngc
 @click.option("--dry-run", is_flag=True, help="Say what would be published, and change nothing.")
 @click.option("--runtime", type=options.RUNTIMES, help="The engine that holds the images.  [default: a working one]")
 @options.output
@@ -39,6 +41,7 @@ def command(
     require: tuple[str, ...],
     more: tuple[str, ...],
     force: bool,
+    allow_ngc: bool,
     dry_run: bool,
     runtime: str | None,
     form: str,
@@ -49,7 +52,7 @@ def command(
     store = Store.of(project)
     runner = CellRunner(project)
     targets = [project.matrix.target(name) for name in _target_names([*require, *more])]
-    publisher = Publisher(project, store, to, targets, runtime, force=force, dry_run=dry_run)
+    publisher = Publisher(project, store, Destination(to, allow_ngc), targets, runtime, force=force, dry_run=dry_run)
     evidence = gather(project, cells, store)
     check_readable(store.unreadable)
     entries = runner.each(cells, lambda cell, task: publisher.publish(cell, evidence[cell.name], task))

@@ -1,8 +1,9 @@
 """Builds cells, locking and rendering them first where that is needed, and records each build."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from builder.errors import BadInput, CellFailed, Outage
+from builder.errors import BadInput, CellFailed, Outage, TokenExpired
 from builder.matrix.cells import Cell
 from builder.pipeline import disk_budget, system_packages
 from builder.pipeline.convert import converted, staging_advice
@@ -12,13 +13,17 @@ from builder.pipeline.nvcc_check import check_toolkit
 from builder.pipeline.record import Recorder
 from builder.pipeline.runner import CellRunner
 from builder.recipe.identity import Identity, identity
+from builder.recipe.lock import Lock
 from builder.results.models import Record, now
 from builder.results.store import Store
 from builder.runtimes import created
-from builder.runtimes.base import Builder, Converter, Engine, Runtime
+from builder.runtimes.base import Builder, Built, Converter, Engine, Runtime
 from builder.runtimes.choose import first_engine
 from builder.util import temporary
 from builder.util.progress import Task
+
+if TYPE_CHECKING:
+    from builder.pipeline.push import Destination
 
 
 def runnable(cells: Sequence[Cell], runtime: Runtime, runner: CellRunner) -> list[Cell]:
@@ -46,7 +51,7 @@ def build_cells(
     *,
     locked: bool,
     jobs: int,
-    push_to: str | None = None,
+    push_to: "Destination | None" = None,
 ) -> dict[str, Record]:
     """The build records of the cells that did not fail, by name. A failure is recorded as a result."""
     if push_to and not isinstance(runtime, Engine):
@@ -64,7 +69,7 @@ def build_cells(
                 if push_to and isinstance(runtime, Engine):
                     from builder.pipeline.push import stage  # the registry's client is slow to import
 
-                    record = stage(project, store, runtime, record, push_to, task)
+                    record = stage(store, runtime, cell, record, push_to, task)
                 return record
             except (CellFailed, Outage) as failure:
                 recorder.add_failure(cell, failure, runtime)
@@ -120,6 +125,22 @@ def _build_and_convert(cell: Cell, runtime: Converter, store: Store, task: Task,
     return record
 
 
+def _build(cell: Cell, lock: Lock, runtime: Builder, task: Task) -> Built:
+    context = runtime.project.context(cell)
+    try:
+        return runtime.build(cell, lock, context, task)
+    except TokenExpired:
+        if not isinstance(runtime, Engine):
+            raise
+    # BuildKit remembers the token server that refused it, from one build to the next. A pull starts afresh.
+    task.note("the registry's token ran out; pulling the base first")
+    for pin in (lock.base, lock.build):
+        if pin and pin.digest:
+            runtime.fetch(runtime.project.site.registry_mirror(pin.reference), cell.platform, task)
+    task.begin("building the image")
+    return runtime.build(cell, lock, context, task)
+
+
 def build_cell(
     cell: Cell, runtime: Runtime, store: Store, budget: disk_budget.Budget, task: Task, *, locked: bool
 ) -> Record:
@@ -145,7 +166,7 @@ def build_cell(
         check_toolkit(project, engine, cell, lock, task)
     task.begin("building the image" if engine else "installing the wheels")
     try:
-        built = runtime.build(cell, lock, project.context(cell), task)
+        built = _build(cell, lock, runtime, task)
     except (CellFailed, Outage) as failure:
         raise explained(failure, cell, lock, in_container=engine is not None) from None
     created.enter(project, runtime.name, built.handle, cell.name, list(disk_budget.sizes(lock)))

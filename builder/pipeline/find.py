@@ -8,7 +8,7 @@ from builder.errors import BadInput, Outage, Refused
 from builder.facts.values import IMAGE
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
-from builder.pipeline.build import ready_build, runnable
+from builder.pipeline.build import build_cells, ready_build, runnable
 from builder.pipeline.convert import staging_advice
 from builder.pipeline.installation import Installation
 from builder.pipeline.record import Recorder
@@ -18,7 +18,7 @@ from builder.results import known_good
 from builder.results.models import Record
 from builder.results.store import Store
 from builder.runtimes import choose, created
-from builder.runtimes.base import Converter, ImageRuntime, Runtime
+from builder.runtimes.base import Converter, Engine, ImageRuntime, Runtime
 from builder.util import temporary
 from builder.util.image_names import Reference
 from builder.util.progress import Task, say
@@ -65,8 +65,14 @@ class Source:
             return [image(self.image, runtime, recorder.store, runner)]
         if self.is_images:
             references = self._references(runtime.project, recorder.store, cells)
-            role = "published" if self.published else "candidate"
-            return pushed(cells, references, role, runtime, recorder, runner)
+            if self.published:
+                return pushed(cells, references, "published", runtime, recorder, runner)
+            kept_back = [
+                cell for cell in withheld(runtime.project, recorder.store, cells) if cell.name not in references
+            ]
+            others = [cell for cell in cells if cell not in kept_back]
+            pulled = pushed(others, references, "candidate", runtime, recorder, runner)
+            return pulled + built_here(kept_back, runtime, recorder, runner)
         if self.names_cells:
             cells = runnable(cells, runtime, runner)
         return built(cells, runtime, recorder.store, runner, must_exist=self.names_cells)
@@ -149,13 +155,36 @@ def pushed(
     return installations
 
 
+def built_here(cells: Sequence[Cell], runtime: Runtime, recorder: Recorder, runner: CellRunner) -> list[Installation]:
+    """Builds the withheld cells from their locks, since there is no image to pull."""
+    able = [cell for cell in cells if isinstance(runtime, Engine) and not runtime.why_not(cell)]
+    for cell in cells:
+        if cell in able:
+            say(f"{cell.name} was not pushed because of NVIDIA's licence, so it is built here.")
+        else:
+            say(f"{cell.name} was not pushed because of NVIDIA's licence, and {runtime.name} cannot build it here.")
+    if not able:
+        return []
+    return of_records(runtime.project, build_cells(able, runtime, recorder, runner, locked=True, jobs=1))
+
+
 def staged_images(project: Project, store: Store, cells: Sequence[Cell]) -> dict[str, list[str]]:
     """Where each cell's current build was pushed."""
     records = [record for record in store.records() if record.digests]
+    return {record.cell: record.digests[:1] for record in _current(project, records, cells)}
+
+
+def withheld(project: Project, store: Store, cells: Sequence[Cell]) -> list[Cell]:
+    """The cells whose current build `build --push` did not push."""
+    records = [record for record in store.records() if record.withheld]
+    names = {record.cell for record in _current(project, records, cells)}
+    return [cell for cell in cells if cell.name in names]
+
+
+def _current(project: Project, records: list[Record], cells: Sequence[Cell]) -> list[Record]:
     with_records = {record.cell for record in records}
     inputs = {cell.name: committed_inputs(project, cell) for cell in cells if cell.name in with_records}
-    current = [record for record in records if (record.origin or record.inputs) == inputs.get(record.cell)]
-    return {record.cell: record.digests[:1] for record in current}
+    return [record for record in records if (record.origin or record.inputs) == inputs.get(record.cell)]
 
 
 def published_images(project: Project, cells: Sequence[Cell]) -> dict[str, list[str]]:

@@ -1,69 +1,122 @@
-"""Gets one particular image into a repository, and checks there that it is that image."""
+"""Gets one particular image into a repository, and checks there that it is that image. All pushes come this way."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from builder.errors import Outage, Refused
+from builder.matrix.cells import Cell
 from builder.matrix.project import Project
+from builder.pipeline import ngc_licence
+from builder.pipeline.image_sources import InEngine, InRegistry, locate
 from builder.results.models import Record
 from builder.results.store import Store
 from builder.runtimes.base import Engine
-from builder.runtimes.registry import Manifest, Repository
+from builder.runtimes.push_target import PushTarget
+from builder.runtimes.registry import Manifest
 from builder.util.image_names import Reference
 from builder.util.progress import Task
 
 
-def open_repository(project: Project, name: str) -> Repository:
-    return Repository(Reference.parse(name), project.site.certificates)
+@dataclass(frozen=True)
+class Destination:
+    """A repository, and what the user lets go there."""
+
+    name: str
+    allow_ngc: bool = False
+
+    def open(self, project: Project, *, dry_run: bool = False) -> PushTarget:
+        return PushTarget(Reference.parse(self.name), project.site.certificates, may_write=not dry_run)
+
+    def check(self, ngc_sign: str | None) -> None:
+        """Refuses an image that shows a sign of being made from NGC's, unless the user has allowed those."""
+        if ngc_sign and not self.allow_ngc:
+            raise Withheld(f"Not pushed: {ngc_licence.why_withheld(ngc_sign)}")
+
+
+class Withheld(Refused):
+    """The image's licence keeps it here."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """An image that has been found, and that may go under `tag`. Preparing one pushes nothing."""
+
+    record: Record
+    source: InRegistry | InEngine
+    target: PushTarget
+    to: str
+    tag: str
+    is_there: bool
+
+    def complete(self, task: Task) -> Manifest:
+        name = f"{self.to}:{self.tag}"
+        if not self.is_there:
+            task.begin(f"pushing {name}")
+            self.source.send(self.target, self.tag, task)
+        manifest = self.target.manifest(self.tag)
+        if manifest is None:
+            raise Outage(f"{name} is missing right after its push. Check the registry, and that your login may pull.")
+        _check_image(manifest, self.record, name)
+        if not all(self.target.has_blob(blob["digest"]) for blob in manifest.blobs):
+            raise Outage(f"{name} lacks some of its layers. Delete that tag and run again.")
+        return manifest
+
+
+def prepare(
+    project: Project,
+    engines: Iterable[Engine],
+    cell: Cell,
+    record: Record,
+    to: Destination,
+    target: PushTarget,
+    tag: str,
+    task: Task,
+) -> Delivery:
+    """Finds the image, and raises Withheld if it may not go."""
+    present = target.manifest(tag)
+    source: InRegistry | InEngine
+    if present:
+        _check_image(present, record, f"{to.name}:{tag}")
+        source = InRegistry(target, present)
+    else:
+        source = locate(project, engines, record, to.name)
+    sign = ngc_licence.sign(cell, record, source.describe())
+    to.check(sign)
+    if sign:
+        task.note(ngc_licence.reminder(sign))
+    return Delivery(record, source, target, to.name, tag, is_there=present is not None)
+
+
+def _check_image(manifest: Manifest, record: Record, name: str) -> None:
+    if manifest.config != record.image:
+        raise Refused(f"{name} holds another image than the one that was built. Delete that tag and run again.")
 
 
 def short_hash(record: Record) -> str:
     return (record.image or "").removeprefix("sha256:")[:12]
 
 
-def stage(project: Project, store: Store, engine: Engine, record: Record, to: str, task: Task) -> Record:
-    manifest = deliver(project, [engine], record, to, f"candidate-{record.cell}-{short_hash(record)}", task)
-    task.note(f"staged as {to}@{manifest.digest}")
-    return note_digest(store, record, f"{to}@{manifest.digest}")
+def stage(store: Store, engine: Engine, cell: Cell, record: Record, to: Destination, task: Task) -> Record:
+    """Pushes the image as a candidate. One that is withheld is no failure, and its record says so."""
+    project = engine.project
+    tag = f"candidate-{record.cell}-{short_hash(record)}"
+    try:
+        # First without the registry, since an image that stays here needs no login.
+        to.check(ngc_licence.sign(cell, record, engine.inspect(record.handle)))
+        delivery = prepare(project, [engine], cell, record, to, to.open(project), tag, task)
+    except Withheld as withheld:
+        task.note(str(withheld))
+        record = record.model_copy(update={"withheld": "ngc"})
+        store.add_record(record)
+        return record
+    manifest = delivery.complete(task)
+    task.note(f"staged as {to.name}@{manifest.digest}")
+    return note_digest(store, record, f"{to.name}@{manifest.digest}")
 
 
 def note_digest(store: Store, record: Record, reference: str) -> Record:
+    record = record.model_copy(update={"withheld": None})
     if reference not in record.digests:
         record = record.model_copy(update={"digests": [*record.digests, reference]})
         store.add_record(record)
     return record
-
-
-def deliver(project: Project, engines: Iterable[Engine], record: Record, to: str, tag: str, task: Task) -> Manifest:
-    """Puts the image under `tag`. A copy that was pushed before is preferred: other machines probed its digest."""
-    target = open_repository(project, to)
-    if target.manifest(tag) is None:
-        task.begin(f"pushing {to}:{tag}")
-        if not any(_copy(project, reference, record, target, tag) for reference in record.digests):
-            working = list(engines)
-            engine = next((candidate for candidate in working if candidate.inspect(record.handle)), None)
-            if not working:
-                raise Outage(
-                    "The image was never pushed, and no container engine works here. Start the one that has it."
-                )
-            if engine is None:
-                raise Refused("The image that was probed is neither here nor in a registry. Build and probe it again.")
-            engine.push(record.handle, f"{to}:{tag}", task)
-    manifest = target.manifest(tag)
-    if manifest is None:
-        raise Outage(f"{to}:{tag} is missing right after its push. Check the registry and run again.")
-    if manifest.config != record.image:
-        raise Refused(f"{to}:{tag} holds another image than the one that was built. Delete that tag and run again.")
-    if not all(target.has_blob(blob["digest"]) for blob in manifest.blobs):
-        raise Outage(f"{to}:{tag} lacks some of its layers. Delete that tag and run again.")
-    return manifest
-
-
-def _copy(project: Project, reference: str, record: Record, target: Repository, tag: str) -> bool:
-    source = open_repository(project, reference)
-    manifest = source.manifest(reference.partition("@")[2])
-    if manifest is None or manifest.config != record.image:
-        return False
-    for blob in manifest.blobs:
-        target.copy_blob(source, blob["digest"], blob["size"])
-    target.put_manifest(tag, manifest)
-    return True

@@ -11,7 +11,7 @@ from builder.errors import Outage
 from builder.facts.run_flags import run_flags
 from builder.matrix.cells import Cell, Target
 from builder.matrix.project import Project
-from builder.pipeline import push
+from builder.pipeline import ngc_licence, push
 from builder.publish import attachments, gate
 from builder.publish.gate import Candidate
 from builder.publish.passes import passes_on
@@ -37,7 +37,7 @@ class Publisher:
 
     project: Project
     store: Store
-    to: str
+    to: push.Destination
     required: list[Target]
     runtime: str | None
     force: bool
@@ -50,21 +50,23 @@ class Publisher:
         runs = candidate.rulings.standings[0].runs
         results = list(filter(None, map(evidence.load, runs)))
         gate.check_readable(self.store.unreadable)
-        repository = push.open_repository(project, self.to)
+        self.to.check(ngc_licence.sign(cell, candidate.record, None))  # the names may tell, with no image at hand
+        repository = self.to.open(project, dry_run=self.dry_run)
         moving = repository.manifest(cell.name)
         if moving:
             candidate = self._reconcile(cell, candidate, repository, moving)
         is_published = moving is not None and moving.config == candidate.record.image
         tag = f"{cell.name}-{candidate.built:%Y%m%d}-{push.short_hash(candidate.record)}"
-        if self.dry_run:
-            task.note(f"{'is already' if is_published else 'would be'} published as {self.to}:{tag}")
-            return None
-
         record = candidate.record
         if moving and is_published:
-            record = record.model_copy(update={"digests": [f"{self.to}@{moving.digest}"]})
-        manifest = push.deliver(project, self._engines(), record, self.to, tag, task)
-        push.note_digest(self.store, candidate.record, f"{self.to}@{manifest.digest}")
+            record = record.model_copy(update={"digests": [f"{self.to.name}@{moving.digest}"]})
+        delivery = push.prepare(project, self._engines(), cell, record, self.to, repository, tag, task)
+        if self.dry_run:
+            task.note(f"{'is already' if is_published else 'would be'} published as {self.to.name}:{tag}")
+            return None
+
+        manifest = delivery.complete(task)
+        push.note_digest(self.store, candidate.record, f"{self.to.name}@{manifest.digest}")
         assert evidence.lock
         entry = self._entry(cell, evidence, candidate, results, tag, manifest.digest)
         sbom = json.dumps(bill_of_materials(cell, evidence.lock, record, entry), indent=1).encode()
@@ -79,7 +81,7 @@ class Publisher:
             repository.put_manifest(cell.name, manifest)
         with project.exclusive(f"{project.scratch.name}.known-good", task):
             known_good.enter(project.root, entry)
-        task.note(f"{'already ' if unchanged else ''}published as {self.to}:{tag} ({manifest.digest})")
+        task.note(f"{'already ' if unchanged else ''}published as {self.to.name}:{tag} ({manifest.digest})")
         return entry
 
     def _reconcile(self, cell: Cell, candidate: Candidate, repository: Repository, moving: Manifest) -> Candidate:
@@ -87,7 +89,7 @@ class Publisher:
         built, targets = _publication(repository, moving.digest)
         if moving.config != candidate.record.image:
             if not self.force:
-                gate.check_move(f"{self.to}:{cell.name}", candidate, built, targets)
+                gate.check_move(f"{self.to.name}:{cell.name}", candidate, built, targets)
             return candidate
         if built is None:
             return candidate
@@ -116,7 +118,7 @@ class Publisher:
         passes = passes_on(good, candidate.rulings, earlier_passes)
         return KnownGood(
             cell=cell.name,
-            repository=self.to,
+            repository=self.to.name,
             tag=tag,
             digest=digest,
             image=candidate.record.image or "",
@@ -132,8 +134,8 @@ class Publisher:
             run_flags=run_flags(candidate.record.base, uses_gpu=software.cuda is not None),
             targets=candidate.targets,
             passed_on=passes,
-            sbom=f"{self.to}:{attachments.tag_of(digest, 'sbom')}",
-            results=f"{self.to}:{attachments.tag_of(digest, 'results')}",
+            sbom=f"{self.to.name}:{attachments.tag_of(digest, 'sbom')}",
+            results=f"{self.to.name}:{attachments.tag_of(digest, 'results')}",
         )
 
 

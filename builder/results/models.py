@@ -226,6 +226,7 @@ class Record(Stored):
     handle: str  # how the runtime finds it
     image: str | None = None
     digests: list[str] = Field(default_factory=list)  # repository@digest, for each place that it was pushed to
+    withheld: str | None = Field(default=None, exclude_if=_is_empty)  # why `build --push` did not push it: ngc
     size: int | None = None
     base: str | None = None
     lock: str | None = None  # the SHA-256 of lock.json

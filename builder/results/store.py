@@ -109,7 +109,7 @@ class Store:
         paths = list(self._paths(".record"))
         self._records |= {path: self._record(path) for path in paths if path not in self._records}
         records = filter(None, map(self._records.get, paths))
-        return sorted(records, key=lambda record: (record.built, len(record.digests)))
+        return sorted(records, key=lambda record: (record.built, len(record.digests), bool(record.withheld)))
 
     def summaries(self) -> list[Summary]:
         """Every result, oldest first. A second copy is dropped, but two that only share an id both count."""

@@ -15,10 +15,10 @@ from builder.runtimes.base import Converter, Engine, Job, Litter, LocalImage, ab
 from builder.runtimes.choose import working_engines
 from builder.runtimes.containers import JOB_FOLDER, NO_PROGRAM, NO_PYTHON
 from builder.runtimes.logins import registry_login
-from builder.runtimes.registry import Repository, is_loopback
+from builder.runtimes.registry import Repository
 from builder.runtimes.sif_cache import Sifs
 from builder.util import processes, temporary
-from builder.util.image_names import Reference
+from builder.util.image_names import Reference, is_loopback
 from builder.util.progress import Task
 from builder.util.tool_failures import diagnose, persist, telling_part
 
@@ -95,7 +95,8 @@ class Apptainer(Converter):
         env = {"SSL_CERT_FILE": str(certificates)} if certificates else {}
         login = registry_login(reference.registry)
         if login:
-            env["APPTAINER_DOCKER_USERNAME"], env["APPTAINER_DOCKER_PASSWORD"] = login
+            env["APPTAINER_DOCKER_USERNAME"] = login.user
+            env["APPTAINER_DOCKER_PASSWORD"] = login.secret
         options = ["--no-https"] if is_loopback(reference.registry) else []
         source = [*options, f"docker://{reference.name}@{digest}"]
         return self._make(described, lambda scratch: source, env, task)

@@ -1,10 +1,21 @@
 """Registry logins, from wherever Docker, Podman or Apptainer keeps them."""
 
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from builder.errors import Outage
 from builder.util import masking
+
+# Azure, whose logins are identity tokens, also takes one as this user's password. Apptainer can be given no other form.
+TOKEN_USER = "00000000-0000-0000-0000-000000000000"
+
+
+@dataclass(frozen=True)
+class Login:
+    user: str
+    secret: str = field(repr=False)
+    is_identity_token: bool = False  # an OAuth2 refresh token, as `az acr login` stores
 
 
 def _other_files() -> list[str]:
@@ -19,8 +30,8 @@ def _other_files() -> list[str]:
     return [str(path) for path in paths if os.path.isfile(path)]
 
 
-def registry_login(registry: str) -> tuple[str, str] | None:
-    """The user name and password for a registry. Docker's come first."""
+def registry_login(registry: str) -> Login | None:
+    """The login for a registry, from a file or its credential helper. Docker's come first."""
     import docker.auth
     import docker.errors
 
@@ -32,7 +43,10 @@ def registry_login(registry: str) -> tuple[str, str] | None:
             step = "Log in again." if path else "Run `docker login`."
             raise Outage(f"{source} cannot be read ({error}). {step}") from error
         entry = {key.lower(): value for key, value in entry.items()}
+        if entry.get("identitytoken"):
+            masking.hide([entry["identitytoken"]])
+            return Login(TOKEN_USER, entry["identitytoken"], is_identity_token=True)
         if entry.get("username") and entry.get("password"):
             masking.hide([entry["password"]])
-            return entry["username"], entry["password"]
+            return Login(entry["username"], entry["password"])
     return None

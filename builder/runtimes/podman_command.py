@@ -7,9 +7,8 @@ import subprocess
 from builder.errors import BuildFailed, Failure, Outage
 from builder.runtimes import containers
 from builder.runtimes.base import Job
-from builder.runtimes.registry import is_loopback
 from builder.util import processes
-from builder.util.image_names import Reference
+from builder.util.image_names import Reference, is_loopback
 from builder.util.tool_failures import diagnose
 
 

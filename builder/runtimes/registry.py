@@ -1,24 +1,20 @@
 """The OCI distribution API, as far as pinning and publishing need it."""
 
-import base64
-import ipaddress
+import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 import requests
-from requests.utils import parse_dict_header
-from urllib3.exceptions import ProtocolError
 
 from builder.errors import Outage
-from builder.runtimes.logins import registry_login
-from builder.util import masking, processes
+from builder.runtimes.registry_session import AccessRefused, Session
+from builder.util import processes
 from builder.util.files import sha256
-from builder.util.image_names import DOCKER_HUB, Reference
-from builder.util.retries import retry
+from builder.util.image_names import Reference
 
 MANIFEST_TYPES = (
     "application/vnd.oci.image.index.v1+json",
@@ -26,8 +22,7 @@ MANIFEST_TYPES = (
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.docker.distribution.manifest.v2+json",
 )
-TIMEOUT = (10, 60)
-RETRY_PAUSES = (1, 3)
+MAX_TAG_PAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -76,12 +71,7 @@ class Repository:
 
     def __init__(self, reference: Reference, certificates: Path | None = None) -> None:
         self.reference = reference
-        host = "registry-1.docker.io" if reference.registry == DOCKER_HUB else reference.registry
-        scheme = "http" if is_loopback(host) else "https"
-        self._root = f"{scheme}://{host}/v2/{reference.repository}"
-        self._session = requests.Session()
-        self._verify = str(certificates) if certificates else True
-        self._authorization: str | None = None
+        self._call = Session(reference, certificates).call
 
     def manifest(self, tag_or_digest: str) -> Manifest | None:
         answer = self._call("GET", f"manifests/{tag_or_digest}", {"Accept": ", ".join(MANIFEST_TYPES)})
@@ -91,6 +81,25 @@ class Repository:
         if media_type not in MANIFEST_TYPES:
             raise Outage(f"{self.reference.registry} sent {media_type or 'something'} for a manifest. Check any proxy.")
         return Manifest(media_type, answer.content)
+
+    def tags(self) -> set[str] | None:
+        """Every tag, or None if the answers do not tell them all. A repository that is yet to be made has no tags."""
+        tags: set[str] = set()
+        page = "tags/list"
+        for _ in range(MAX_TAG_PAGES):
+            answer = self._call("GET", page, {})
+            try:
+                if not answer.ok:
+                    # Any other 404 may be a proxy's, or that of a registry which lists no tags.
+                    is_unmade = answer.json()["errors"][0]["code"] == "NAME_UNKNOWN"
+                    return set() if is_unmade and not tags else None
+                tags.update(answer.json()["tags"] or [])
+            except (ValueError, LookupError, TypeError):
+                return None
+            if "next" not in answer.links:
+                return tags
+            page = urljoin(answer.url, answer.links["next"]["url"])
+        return None
 
     def put_manifest(self, tag: str, manifest: Manifest) -> None:
         self._call("PUT", f"manifests/{tag}", {"Content-Type": manifest.media_type}, data=manifest.content)
@@ -120,107 +129,18 @@ class Repository:
         self._upload(digest, _Stream(source, digest, size), mount)
 
     def _upload(self, digest: str, content: bytes | _Stream, mount: dict[str, str]) -> None:
-        if self.has_blob(digest):
-            return
+        # Some registries refuse where others say "absent". Sending a blob twice does no harm.
+        with contextlib.suppress(AccessRefused):
+            if self.has_blob(digest):
+                return
         opened = self._call("POST", "blobs/uploads/", {}, params=mount)
         if opened.status_code == 201:
             return
         if "Location" not in opened.headers:
-            raise Outage(f"{self.reference.name} takes no uploads. Check that the repository exists.")
+            raise Outage(f"{self.reference.name} takes no uploads. Create the repository, or correct its name.")
         place = urljoin(opened.url, opened.headers["Location"])
         headers = {"Content-Type": "application/octet-stream"}
         sent = self._call("PUT", place, headers, params={"digest": digest}, data=content)
         # A registry may forget an upload that broke off, or that it finished before its answer was lost.
         if not sent.ok and not self.has_blob(digest):
             raise Outage(f"{self.reference.registry} dropped the upload of {digest}. Run again.")
-
-    def _call(self, method: str, path: str, headers: dict[str, str], **options: Any) -> requests.Response:
-        """Sends a request, with a login if the registry asks for one. The answer is a success or a 404."""
-        url = path if "://" in path else f"{self._root}/{path}"
-
-        def send() -> requests.Response:
-            at_home = urlsplit(url).hostname == urlsplit(self._root).hostname
-            return self._send(method, url, headers=headers, auth=self._log_in if at_home else None, **options)
-
-        answer = send()
-        if answer.status_code == 401:
-            self._authorization = self._answer_challenge(answer.headers.get("WWW-Authenticate", ""))
-            answer = send()
-        if answer.status_code in (401, 403):
-            raise Outage(
-                f"{self.reference.registry} refused access to {self.reference.repository}. "
-                f"Check the name, or run `docker login {self.reference.registry}`."
-            )
-        if not answer.ok and answer.status_code != 404:
-            raise Outage(
-                f"{self.reference.registry} answered {answer.status_code}: {masking.redact(answer.text)[:200]}"
-            )
-        return answer
-
-    def _log_in(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if self._authorization:
-            request.headers["Authorization"] = self._authorization
-        return request
-
-    def _send(self, method: str, url: str, **options: Any) -> requests.Response:
-        """Sends a request, again while the registry is busy or the connection breaks off."""
-        registry = self.reference.registry
-        try:
-            answer = retry(
-                lambda: self._session.request(method, url, timeout=TIMEOUT, verify=self._verify, **options),
-                RETRY_PAUSES,
-                if_result=_is_busy,
-                if_error=_broke_off,
-            )
-        except requests.exceptions.SSLError as error:
-            raise Outage(f"{registry}'s certificate is not trusted. Set `ca-bundle` in the site file.") from error
-        except requests.RequestException as error:
-            raise Outage(
-                f"{registry} cannot be reached. Check the network, or name a mirror or a substitute in a site file."
-            ) from error
-        if _is_busy(answer):
-            cause = "limits the rate of requests" if answer.status_code == 429 else f"answers {answer.status_code}"
-            raise Outage(f"{registry} {cause}. Log in, name a mirror in the site file, or run again later.")
-        return answer
-
-    def _answer_challenge(self, challenge: str) -> str | None:
-        """The Authorization header that a WWW-Authenticate header asks for, if one can be had."""
-        login = registry_login(self.reference.registry)
-        scheme, _, parameters = challenge.partition(" ")
-        parsed = parse_dict_header(parameters)  # type: ignore[no-untyped-call, unused-ignore]
-        fields = {name: value for name, value in parsed.items() if value is not None}
-        if scheme.lower() == "bearer" and "realm" in fields:
-            token = self._fetch_token(fields, login)
-            return f"Bearer {token}" if token else None
-        if login is None:
-            return None
-        return "Basic " + base64.b64encode(":".join(login).encode()).decode()
-
-    def _fetch_token(self, challenge: dict[str, str], login: tuple[str, str] | None) -> str | None:
-        query = {"service": challenge.get("service"), "scope": challenge.get("scope", "").split()}
-        answer = self._send("GET", challenge["realm"], params=query, auth=login)
-        if not answer.ok:
-            return None
-        try:
-            grant: dict[str, str] = answer.json()
-        except ValueError:
-            return None
-        return grant.get("token") or grant.get("access_token")
-
-
-def _is_busy(answer: requests.Response) -> bool:
-    return answer.status_code == 429 or answer.status_code >= 500
-
-
-def _broke_off(error: BaseException) -> bool:
-    """Whether a connection was made and then reset or closed. One that was never made is not worth a wait."""
-    return any(isinstance(reason, ProtocolError) for reason in error.args)
-
-
-def is_loopback(host: str) -> bool:
-    """Whether a registry is on this machine. Docker too speaks plain HTTP to such a one, and to no other."""
-    name = host.partition(":")[0]
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"

@@ -1,6 +1,7 @@
 """What an image in a registry is, learnt without pulling its layers."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from builder.errors import Outage
@@ -16,19 +17,23 @@ def describe(repository: Repository, platform: str) -> tuple[LocalImage, str]:
     reference = repository.reference
     named = _manifest(repository, reference.digest or reference.tag or "latest")
     manifest = named if named.config else _for_platform(repository, named, platform)
+    image = replace(of_manifest(repository, manifest), repo_digests=[f"{reference.name}@{named.digest}"])
+    return image, manifest.digest
+
+
+def of_manifest(repository: Repository, manifest: Manifest) -> LocalImage:
     config_digest = manifest.config or ""
     config = _config(repository, config_digest)
     env, labels = env_and_labels(config.get("config"))
-    image = LocalImage(
+    return LocalImage(
         id=config_digest,
         image=config_digest,
-        repo_digests=[f"{reference.name}@{named.digest}"],
+        repo_digests=[f"{repository.reference.name}@{manifest.digest}"],
         platform=_platform(config),
         size=sum(blob["size"] for blob in manifest.blobs),
         env=env,
         labels=labels,
     )
-    return image, manifest.digest
 
 
 def _for_platform(repository: Repository, index: Manifest, platform: str) -> Manifest:

@@ -1,5 +1,6 @@
 """Image references, split as Docker splits them."""
 
+import ipaddress
 from dataclasses import dataclass
 
 DOCKER_HUB = "docker.io"
@@ -34,3 +35,12 @@ class Reference:
         tag = f":{self.tag}" if self.tag else ""
         digest = f"@{self.digest}" if self.digest else ""
         return tag + digest
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a registry is on this machine. Docker too speaks plain HTTP to such a one, and to no other."""
+    name = host.partition(":")[0]
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from builder.errors import CellFailed, Failure, Outage, ResolveFailed
+from builder.errors import CellFailed, Failure, Outage, ResolveFailed, TokenExpired
 from builder.util import indexes, masking, processes
 from builder.util.progress import Task
 from builder.util.retries import retry
@@ -15,6 +15,21 @@ RETRY_PAUSES = (2, 8)
 PASSING = r"toomanyrequests|too many requests|\b50[0234]\b|connection reset|unexpected eof|tls handshake timeout"
 
 REFUSED = r"401 unauthorized|403 forbidden|407 proxy auth|valid authentication credentials"
+REGISTRY_REFUSED = (
+    r"failed to authorize|pull access denied|unauthorized: (authentication required|incorrect)|\": unauthorized"
+    r"|requested access to the resource is denied|insufficient_scope|authorization token has expired"
+)
+# Each shows that the registry had let the tool in, so that a later 401 is not about the login.
+ADMITTED = (
+    r"^[0-9a-f]{12}: (Pulling fs layer|Download complete|Pull complete|Pushed|Mounted from)"  # docker pull and push
+    r"|failed to copy: httpReadSeeker"  # BuildKit and containerd, on their way to a layer
+    r"|reading blob sha256:"  # Podman
+    r"|anonymous token.*authn\.nvidia\.com"  # where nvcr.io sends only those whose token is stale
+)
+UNAUTHORIZED = r"401 \(?unauthorized|\bunauthorized:|authentication required"
+TOKEN_EXPIRED = (
+    "The registry's token ran out during a slow transfer. Run again, or name a nearer mirror in the site file."
+)
 NOT_FOUND = r"was not found in the (package|provided)|no matching distribution"
 
 # The first match wins.
@@ -27,8 +42,11 @@ OUTAGES = {
     r"invalid peer certificate|certificate signed by unknown|certificate verif\w+ failed": (
         "A server's certificate is not trusted. Name your CA with `ca-bundle` in the site file."
     ),
-    rf"{REFUSED}|failed to authorize|pull access denied": (
+    rf"{REFUSED}|{REGISTRY_REFUSED}": (
         "A server refused access. Check the login (netrc for an index, `docker login` for a registry)."
+    ),
+    r"name unknown: the repository with name": (
+        "The registry has no such repository, and a push does not make one. Create it, or correct its name."
     ),
     r"cannot connect to the docker daemon|error reading from server|code = unavailable|error during connect": (
         "The engine stopped answering. Restart it and run again."
@@ -92,14 +110,21 @@ def _cause(causes: dict[str, str], evidence: str) -> str | None:
 
 
 def outage_cause(output: str) -> str | None:
-    # apt reports a server that it could not reach long before it fails on a package that it then cannot find.
     """The cause and its cure, if the output shows an outage."""
+    # apt reports a server that it could not reach long before it fails on a package that it then cannot find.
     return _cause(OUTAGES, "\n".join([telling_part(output), *re.findall(r"[WE]: Failed to fetch .*", output)]))
+
+
+def _token_expired(output: str) -> bool:
+    was_admitted = re.search(ADMITTED, output, re.MULTILINE)
+    return bool(was_admitted and re.search(UNAUTHORIZED, telling_part(output), re.IGNORECASE))
 
 
 def diagnose(output: str, otherwise: CellFailed | Outage) -> Failure:
     """The failure to raise for a tool's output. `otherwise` says what to make of output that shows no outage."""
     part = telling_part(output)
+    if _token_expired(output):
+        return TokenExpired(f"{TOKEN_EXPIRED}\n{part}")
     cell_cause = None if isinstance(otherwise, ResolveFailed) else _cell_cause(part)
     cause = None if cell_cause else outage_cause(output)
     if not cause and re.search(NOT_FOUND, " ".join(output.split()), re.IGNORECASE):
@@ -130,6 +155,11 @@ def persist(command: Sequence[str | Path], task: Task, *, env: Mapping[str, str]
 
 
 def _may_pass(done: processes.Finished) -> bool:
-    if done.code == 0 or not outage_cause(done.output):
+    if done.code == 0:
+        return False
+    if _token_expired(done.output):
+        # A new pull or push gets a new token. BuildKit's daemon would ask the server that refused it once more.
+        return "failed to solve" not in done.output
+    if not outage_cause(done.output):
         return False
     return bool(re.search(PASSING, telling_part(done.output), re.IGNORECASE))

@@ -87,7 +87,7 @@ def _todays_choice(cell: Cell, record: Record | None, judge: Judge, target: Targ
     uses_gpu = target.gpu is not None
     image = record.digests[0] if record and record.digests else f"torchmatrix:{cell.name}"
     command = run_command(image, cell.base.image, uses_gpu=uses_gpu)
-    if record is None:
+    if record is None or (record.withheld and not record.digests):  # no registry has it
         command = f"torchmatrix build --cell {cell.name} && {command}"
     return Choice(
         cell=cell.name,

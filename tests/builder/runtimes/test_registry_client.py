@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from builder.errors import Outage
-from builder.runtimes import registry
+from builder.runtimes import registry, registry_session
 from builder.util import processes
 from builder.util.image_names import Reference
 
@@ -49,7 +49,7 @@ class Scripted(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(registry, "registry_login", lambda host: None)
+    monkeypatch.setattr(registry_session, "registry_login", lambda host: None)
     with HTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.requests = []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -136,3 +136,28 @@ def test_a_bearer_challenge_is_answered_with_a_token(server, repository, service
         "scope": ["repository:lab/torch:pull,push", "repository:base:pull"],
     }
     assert with_token.headers["Authorization"] == "Bearer granted"
+
+
+def listing(*tags, **headers):
+    return 200, headers, json.dumps({"tags": tags}).encode()
+
+
+NEXT = {"Link": '</v2/lab/torch/tags/list?last=a>; rel="next"'}
+UNMADE = (404, {}, b'{"errors": [{"code": "NAME_UNKNOWN"}]}')
+
+
+@pytest.mark.parametrize(
+    ("script", "tags"),
+    [
+        ([listing("a", **NEXT), listing("b")], {"a", "b"}),
+        ([(200, {}, b'{"tags": null}')], set()),
+        ([UNMADE], set()),
+        ([listing("a", **NEXT), UNMADE], None),
+        ([(404, {}, b"404 page not found")], None),
+        ([(200, {}, b"<html>Sign in</html>")], None),
+        ([(200, {}, b"{}")], None),
+    ],
+)
+def test_a_list_of_tags_is_whole_or_none(server, repository, script, tags):
+    server.script = list(script)
+    assert repository.tags() == tags

@@ -45,7 +45,8 @@ def test_a_projects_life(project, standins, start_registry, pushes):
         return [(event["kind"], event["probe"]) for change in changes for event in change["events"]]
 
     def publish(*options, code=0):
-        return project.run("publish", "--to", f"{registry.host}/torch", "--require", "cpu", *options, code=code)
+        to = ("--to", f"{registry.host}/torch", "--allow-ngc")
+        return project.run("publish", *to, "--require", "cpu", *options, code=code)
 
     registry = start_registry()
     for name, text in {"train.py": TRAIN, "config.yaml": "3", "pause.txt": "0"}.items():
