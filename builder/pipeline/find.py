@@ -11,6 +11,7 @@ from builder.matrix.project import Project
 from builder.pipeline.build import build_cells, ready_build, runnable
 from builder.pipeline.convert import staging_advice
 from builder.pipeline.installation import Installation
+from builder.pipeline.ngc_licence import note_withheld
 from builder.pipeline.record import Recorder
 from builder.pipeline.runner import CellRunner
 from builder.recipe.identity import committed_inputs, identity
@@ -165,7 +166,10 @@ def built_here(cells: Sequence[Cell], runtime: Runtime, recorder: Recorder, runn
             say(f"{cell.name} was not pushed because of NVIDIA's licence, and {runtime.name} cannot build it here.")
     if not able:
         return []
-    return of_records(runtime.project, build_cells(able, runtime, recorder, runner, locked=True, jobs=1))
+    records = build_cells(able, runtime, recorder, runner, locked=True, jobs=1)
+    for record in records.values():
+        note_withheld(recorder.store, record)
+    return of_records(runtime.project, records)
 
 
 def staged_images(project: Project, store: Store, cells: Sequence[Cell]) -> dict[str, list[str]]:

@@ -8,6 +8,7 @@ import re
 
 from builder.matrix.cells import Cell
 from builder.results.models import Record
+from builder.results.store import Store
 from builder.runtimes.base import LocalImage
 
 # A mirror keeps the end of the name. nvcr.io also serves the plain CUDA bases of Docker Hub, which hold no framework.
@@ -31,6 +32,13 @@ def sign(cell: Cell, record: Record, image: LocalImage | None) -> str | None:
         if name in image.labels:
             return f"it has the label {name}"
     return None
+
+
+def note_withheld(store: Store, record: Record) -> Record:
+    """Records that no registry has the build, so that other machines know to make their own."""
+    record = record.model_copy(update={"withheld": "ngc"})
+    store.add_record(record)
+    return record
 
 
 def why_withheld(shown_by: str) -> str:

@@ -106,9 +106,7 @@ def stage(store: Store, engine: Engine, cell: Cell, record: Record, to: Destinat
         delivery = prepare(project, [engine], cell, record, to, to.open(project), tag, task)
     except Withheld as withheld:
         task.note(str(withheld))
-        record = record.model_copy(update={"withheld": "ngc"})
-        store.add_record(record)
-        return record
+        return ngc_licence.note_withheld(store, record)
     manifest = delivery.complete(task)
     task.note(f"staged as {to.name}@{manifest.digest}")
     return note_digest(store, record, f"{to.name}@{manifest.digest}")

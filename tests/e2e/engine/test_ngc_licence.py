@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from builder.results.store import Store
 from tests.support.samples import write_matrix, write_site
 
 NGC_VARIABLE = "ENV NVIDIA_PYTORCH_VERSION=22.11\n"
@@ -74,4 +75,5 @@ def test_another_machine_builds_and_probes_what_was_withheld(project, engine, st
     assert "so it is built here" in probed.stderr
     (result,) = probed.json
     assert (result["cell"], result["scope"], result["probes"][0]["status"]) == (cell, "image", "pass")
+    assert Store(project.path / "results").records()[-1].withheld == "ngc"
     assert "/v2/" not in registry.log.read_text()
