@@ -13,6 +13,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
+from builder.diagnose.maker import made_by
 from builder.errors import BadInput, Outage
 from builder.util import files, ownership, processes
 from builder.util.progress import Board, say
@@ -64,7 +65,7 @@ def examine(python: Path, arguments: list[str]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
         suite = Path(scratch, "suite.pyz")
         output = Path(scratch, "result.json")
-        suite.write_bytes(bundle())
+        suite.write_bytes(bundle(made_by()))
         say(f"Probing {python}")
         board = Board(Path(scratch))
         task = board.task("doctor")
@@ -79,7 +80,7 @@ def examine(python: Path, arguments: list[str]) -> dict[str, Any]:
         finally:
             task.rest()
         if not output.exists():
-            return _without_result(python, done)
+            return _without_result(python, done) | {"made_by": made_by()}
         data: dict[str, Any] = json.loads(output.read_bytes())
         return data
 
@@ -117,7 +118,7 @@ def _is_bundle(path: Path) -> bool:
 def write_bundle(path: Path) -> None:
     """Writes the suite as one file, which whoever may read it may also run."""
     destination = _destination(path, "a bundle", _is_bundle)
-    files.write(destination, bundle())
+    files.write(destination, bundle(made_by()))
     mode = destination.stat().st_mode
     destination.chmod(mode | (mode & 0o444) >> 2)
 

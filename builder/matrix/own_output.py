@@ -12,7 +12,8 @@ FOLDERS = re.compile(r"(^|/)(images|results|report)/")
 LOCK = re.compile(rb'\{\s*"version": ?\d+,\s*"cell": ?"[^"]*",\s*"platform":')
 DOCKERFILE = re.compile(rb", rendered by torchmatrix from the matrix")
 RESULT_NAME = re.compile(r".+-\d{8}T\d{6}Z-[0-9a-f]{8}\.json|.+-[0-9a-f]{12}\.record")
-RESULT = re.compile(rb'"schema": ?\d+,\s*"id": ?"[^"]*",\s*"started":')
+RESULT = re.compile(rb'"schema":\s*\d+,\s*"id":\s*"[^"]*",\s*"started":')
+REPORTED_FOLDER = "reported"  # in results/, for other people's files
 SIGNED = re.compile(rb"(?s)\A.{0,200}(<!--|/\*|//) Written by torchmatrix\.")
 TABLE = re.compile(rb'\A\{\s*"schema": ?\d+,\s*"as_of":')
 # JSON has no comments, and a stored report may be unsigned. These files count as ours beside a table.json of ours.
@@ -65,7 +66,7 @@ class _Output:
             inner = "/".join(parts[index:])
             if part == "images" and self._is_context(f"{home}/{parts[index]}"):
                 return True
-            if part == "results" and self._is_result(name):
+            if part == "results" and self._is_result(name, inner):
                 return True
             if part == "report" and self._is_report(home, inner):
                 return True
@@ -74,10 +75,13 @@ class _Output:
     def _is_context(self, cell: str) -> bool:
         return self._starts(f"{cell}/lock.json", LOCK) or self._starts(f"{cell}/Dockerfile", DOCKERFILE)
 
-    def _is_result(self, name: str) -> bool:
+    def _is_result(self, name: str, inner: str) -> bool:
         if RESULT_NAME.fullmatch(name):
             return True
-        return name.lower().endswith(".json") and self._starts(name, RESULT)
+        *folders, file = inner.lower().split("/")
+        if REPORTED_FOLDER in folders and file.endswith(".json"):
+            return True
+        return self._starts(name, RESULT)
 
     def _is_report(self, home: str, inner: str) -> bool:
         if REPORT_NAME.fullmatch(inner) and self._starts(f"{home}/table.json", TABLE):

@@ -29,8 +29,8 @@ SHAPES = {
     "site.css": rb"\A/\* A verdict is a word, an icon and a hue\. ",
     "site.js": rb"\A// The pages read without this\. It adds the picker, ",
 }
-PAGES = ("index.html", "probes.html", "sweep.html", "upgrades.html", "faults.html")
-ALWAYS = (*PAGES, *(name for name in SHAPES if name not in CHANGES))
+PAGES = ("index.html", "probes.html", "sweep.html", "upgrades.html", "faults.html", "reported.html")
+ALWAYS = (*PAGES, "badge.svg", *(name for name in SHAPES if name not in CHANGES))
 
 
 def check(folder: Path, cells: Iterable[str], *, with_changes: bool) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 from builder.facts import sweep
 from builder.matrix.cells import Matrix, Target
-from builder.report import cell_page, commit_words, fault_pages, news, probe_views, release_sheets
-from builder.report.badge import badge
+from builder.report import cell_page, commit_words, fault_pages, news, probe_views, release_sheets, reported_page
+from builder.report.badge import badge, of_releases
 from builder.report.junit import junit
 from builder.report.machines import machines_of
 from builder.report.markup import TEMPLATES, render
@@ -22,7 +22,7 @@ from builder.verdicts.changes import Change
 
 # site.css and site.js are these parts, joined in this order.
 STYLES = ("base", "states", "index", "cell", "probes", "own", "faults", "origin", "narrow")
-SCRIPTS = ("basics", "picker", "filters", "tables", "faults", "start")
+SCRIPTS = ("basics", "picker", "filters", "tables", "faults", "badge", "start")
 
 
 def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> Iterator[tuple[str, str]]:
@@ -41,10 +41,13 @@ def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> It
     yield "upgrades.html", page("upgrades.html", **of_cells.values(table, matrix))
     yield "sweep.html", page("sweep.html", sweep=sweep.load())
     yield from fault_pages.files(has_upgrades=bool(list(of_cells.pairs(table)))).items()
+    yield "reported.html", page("reported.html", **reported_page.values(table))
+    badge_text, badge_svg = of_releases(table)
+    yield "badge.svg", badge_svg
     yield "junit.xml", junit(table)
     yield "result.schema.json", json.dumps(result_schema(), indent=2) + "\n"
     yield "table.schema.json", json.dumps(table_schema(), indent=2) + "\n"
-    yield "index.html", page("index.html", **_index_values(table, matrix, changes))
+    yield "index.html", page("index.html", badge_text=badge_text, **_index_values(table, matrix, changes))
 
 
 def _joined(parts: Iterator[str]) -> str:

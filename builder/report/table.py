@@ -1,16 +1,20 @@
 """The table as data: cells by targets, and cells by probe families."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from builder.matrix.cells import Cell, Target, Waiver
 from builder.matrix.origin import Commit, Origin
+from builder.report.reported_data import reported_data
 from builder.results.blocking import describe, today
 from builder.results.known_good import KnownGood
 from builder.results.models import SCOPES, Audit, Probe, Result
 from builder.results.reasons import Reason
+from builder.results.reported import Reported
 from builder.results.summaries import Summary
 from builder.verdicts.evidence import Evidence
 from builder.verdicts.judge import Judge, published_judge
@@ -100,6 +104,12 @@ class Table:
     rows: list[Row]
     origin: Origin | None = None
     earlier: datetime | None = None  # with `--since`: when the last run started that is not new
+    read_reported: Callable[[], list[Reported]] = list
+
+    @cached_property
+    def reported(self) -> list[Reported]:
+        """The reported environments. They are read only by what shows them."""
+        return self.read_reported()
 
     @property
     def tested(self) -> list[Commit]:
@@ -155,7 +165,9 @@ class Table:
 
     def data(self) -> dict[str, Any]:
         as_of = self.as_of.isoformat() if self.as_of else None
-        return {"schema": 1, "as_of": as_of, **self.origin_data(), "cells": [_row_data(row) for row in self.rows]}
+        cells = [_row_data(row) for row in self.rows]
+        reported = [reported_data(each.result) for each in self.reported]
+        return {"schema": 1, "as_of": as_of, **self.origin_data(), "cells": cells, "reported": reported}
 
     def origin_data(self) -> dict[str, Any]:
         if self.origin is None:

@@ -194,8 +194,46 @@ class Change(_Compared):
     differences: list[Difference]
 
 
+class Maker(TypedDict):
+    """The torchmatrix that ran `doctor`."""
+
+    version: str
+    commit: str | None
+
+
+class ReportedFailure(TypedDict):
+    """reported.html also has its message, its cause and its cure."""
+
+    probe: str
+    device: str
+    status: Status
+    blocking: bool
+
+
+class Reported(TypedDict):
+    """A result of `doctor`, which changes no verdict. `whole` means that every probe ran. Up to 200 `failures`."""
+
+    id: str
+    started: Moment
+    made_by: Maker | None
+    older_probes: bool
+    whole: bool
+    gpu: str | None
+    driver: str | None
+    torch: str | None
+    cuda: str | None
+    python: str | None
+    cpu: str | None
+    platform: str | None
+    passed: int
+    blocking: int
+    advisory: int
+    failures: list[ReportedFailure]
+
+
 class _OptionalKeys(TypedDict, total=False):
     project: Project
+    reported: list[Reported]
     changes: list[Change]
 
 

@@ -8,6 +8,7 @@ from builder.report import commit_words
 from builder.report.machines import machines_of
 from builder.report.markup import safe_link
 from builder.report.own_text import own_grids
+from builder.report.reported_data import reported_grid
 from builder.report.table import Run, Table, runs_of
 from builder.report.terminal_reasons import Told, every_reason, leading_reasons
 from builder.results import probe_text
@@ -17,6 +18,7 @@ from builder.util.text import columns, fitted, printable
 
 DETAILED_ROWS = 2
 MARKDOWN_LINK = "[{text}](<{url}>)"
+UNCHECKED = "Results of `doctor` from outside the matrix. Nobody has checked them, and they change no verdict."
 ADVISORY = "Advisory probes test corner cases, so their failures change no verdict."
 
 
@@ -116,4 +118,7 @@ def for_markdown(table: Table) -> str:
             reasons.append(f"- {place}: {escape(reason.text)}{markdown_link('source', reason.url)}")
     if reasons:
         sections += ["## Reasons", "\n".join(reasons)]
+    if table.reported:
+        grid = reported_grid([reported.result for reported in table.reported])
+        sections += ["## Reported environments", UNCHECKED, markdown_grid(grid)]
     return "\n\n".join(sections) + "\n"

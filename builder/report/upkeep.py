@@ -63,7 +63,7 @@ def _hash_of_sources(project: Project, table: Table, table_data: dict[str, Any],
     rows = [_row_sources(row) for row in table.rows]
     own_faults = repr(project.matrix.faults)
     program = _stamps(_program_files())
-    news = [repr(changes), repr(table.earlier)]
+    news = [repr(changes), repr(table.earlier), [reported.result.text() for reported in table.reported]]
     return files.fingerprint([table_data, rows, repr(project.matrix.gpus), own_faults, news, program])
 
 

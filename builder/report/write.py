@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from builder.report.readme import Readme
 from builder.report.table import Table, make_table
 from builder.report.text import for_markdown, markdown_origin
 from builder.report.upkeep import update_site
+from builder.results.reported import reported_in
 from builder.results.store import Store
 from builder.util import files
 from builder.util.progress import say
+from builder.util.text import counted, listed, printable
 from builder.verdicts.changes import Change, Since, changes_of, last_old_run
 from builder.verdicts.evidence import gather
 
@@ -26,7 +29,7 @@ def tabulate(project: Project, store: Store, cells: Sequence[Cell]) -> Table:
     """Judges the cells by what is stored of them."""
     evidence = gather(project, list(cells), store)
     table = make_table(list(cells), project.matrix.targets, evidence, project.matrix.faults)
-    return replace(table, origin=origin_of(project))
+    return replace(table, origin=origin_of(project), read_reported=partial(reported_in, store))
 
 
 def compared(table: Table, is_new: Since) -> tuple[Table, list[Change]]:
@@ -65,7 +68,15 @@ def write_report(
     update_site(project, table, data, changes)
     if readme:
         Readme.read(readme).write(table)  # read again, since the user may have saved it meanwhile
+    if table.reported:
+        say(_found(table))
     say(f"The report is in {folder}")
+
+
+def _found(table: Table) -> str:
+    names = printable(listed(list(dict.fromkeys(reported.file for reported in table.reported)), 3))
+    count = counted(len(table.reported), "reported environment")
+    return f"Found {count} ({names}). That changes no verdict; see reported.html."
 
 
 def _write_changes(folder: Path, changes: list[Change], table: Table) -> None:

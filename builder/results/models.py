@@ -181,6 +181,13 @@ class OwnProbes(Stored):
     complete: bool = False  # it loaded, so `probes` is all that it has
 
 
+class Maker(Stored):
+    """The torchmatrix that ran `doctor`, or wrote its bundle."""
+
+    version: str
+    commit: str | None = None  # it ends in -dirty if the probes had been edited
+
+
 class Result(Stored):
     version: Version = 1
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -199,6 +206,7 @@ class Result(Stored):
     digest: str | None = None
     suite: str | None = None
     edition: int = 1  # of the built-in probes
+    made_by: Maker | None = Field(default=None, exclude_if=_is_empty)
     own: dict[str, OwnProbes] | None = None  # None where the run did not list the user's probes
     own_code: str | None = None  # the `suite` that edition 1 gave the same commands and code
     unset: list[str] = Field(default_factory=list)  # the variables of `pass-env` that the machine did not have

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -16,9 +17,10 @@ from pydantic import ValidationError
 
 from builder.errors import Outage
 from builder.matrix.project import Project
+from builder.results.listing import Listing, files_in
 from builder.results.models import Record, Result
-from builder.results.summaries import Summary, summarise
-from builder.util import files, temporary
+from builder.results.summaries import DOCTOR, Summary, summarise
+from builder.util import files, ownership, temporary
 from builder.util.progress import say
 
 MAX_BYTES = 50_000_000
@@ -26,6 +28,8 @@ MOST_WORKERS = 4
 WORTH_A_WORKER = 500  # files
 FILES_AT_A_TIME = 250
 ROOM_FOR_A_RESULT = 1_000_000  # bytes
+TELLING_START = 32_000  # bytes that reach a result's `runtime`, also after an outage's message
+RUNTIME = re.compile(rb'"runtime":\s*"([^"]*)"')
 
 # What a result takes from its build record, if it could not name its cell.
 _TIED = ("cell", "inputs", "origin", "substitutes", "scope", "image")
@@ -48,6 +52,8 @@ class Store:
         self._warn = warn
         self._summaries: dict[str, list[Summary]] = {}
         self._records: dict[str, Record | None] = {}
+        self._of_doctor: list[str] = []
+        self._listing = Listing()  # the last one
 
     @classmethod
     def of(cls, project: Project) -> "Store":
@@ -106,14 +112,14 @@ class Store:
 
     def records(self) -> list[Record]:
         """Every build record, oldest first. A push adds a record of the same build, with one more digest."""
-        paths = list(self._paths(".record"))
+        paths = self._list().records
         self._records |= {path: self._record(path) for path in paths if path not in self._records}
         records = filter(None, map(self._records.get, paths))
         return sorted(records, key=lambda record: (record.built, len(record.digests), bool(record.withheld)))
 
     def summaries(self) -> list[Summary]:
-        """Every result, oldest first. A second copy is dropped, but two that only share an id both count."""
-        paths = list(self._paths(".json"))
+        """Every result that is evidence, oldest first. A second copy is dropped, but not one that shares an id."""
+        paths = self._list().results
         self._read([path for path in paths if path not in self._summaries])
         stored = [summary for path in paths for summary in self._summaries[path]]
         by_id: dict[str, list[Summary]] = {}
@@ -126,11 +132,27 @@ class Store:
 
     def _read(self, paths: list[str]) -> None:
         for path, content in zip(paths, _read_all(paths), strict=True):
-            if isinstance(content, str):
+            summaries = [] if isinstance(content, str) else content
+            # Whatever cell or image a result of `doctor` names, it is no evidence.
+            self._summaries[path] = [summary for summary in summaries if summary.runtime != DOCTOR]
+            if len(self._summaries[path]) < len(summaries):
+                self._of_doctor.append(path)
+            elif isinstance(content, str) and _starts_as_doctors(path):
+                self._of_doctor.append(path)  # so it holds no cell's failure, and need not stop `publish`
+            elif isinstance(content, str):
                 self._skip(path, content)
-                self._summaries[path] = []
-            else:
-                self._summaries[path] = content
+
+    def reported_files(self) -> dict[str, bool]:
+        """The files with reported environments, each with whether it lies in a folder for other people's files."""
+        if not self._summaries:
+            self.summaries()
+        listing = self._listing
+        paths = dict.fromkeys([*self._of_doctor, *filter(_starts_as_doctors, listing.others)], False)
+        for folder in listing.reported:
+            for path in files_in(folder):
+                if path.lower().endswith(".json") or _starts_as_doctors(path):
+                    paths[path] = True
+        return paths
 
     def load(self, summary: Summary) -> Result | None:
         """The whole result. None if it has no file, or its file cannot be read."""
@@ -158,31 +180,15 @@ class Store:
                 summary = replace(summary, **{name: getattr(record, name) for name in _TIED})
             yield summary
 
-    def _paths(self, suffix: str) -> Iterator[str]:
-        visited: set[str] = set()
+    def _list(self) -> Listing:
+        self._listing = Listing()
         for top in filter(None, (self.folder, self._spare)):
             if os.path.lexists(top):
-                yield from (path for path in self._walk(str(top), visited) if path.lower().endswith(suffix))
+                self._listing.add_folder(str(top), self._skip_folder)
+        return self._listing
 
-    def _walk(self, folder: str, visited: set[str]) -> Iterator[str]:
-        """Yields every file, following links. A folder that cannot be entered may hold a failure, so it is noted."""
-        if os.path.realpath(folder) in visited:
-            return
-        visited.add(os.path.realpath(folder))
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            self._skip(folder, problem(error))
-            return
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name == "lost+found":
-                continue
-            if entry.is_symlink() and not os.path.exists(entry.path):
-                self._skip(entry.path, "it is a broken link")
-            elif entry.is_dir():
-                yield from self._walk(entry.path, visited)
-            elif entry.is_file():
-                yield entry.path
+    def _skip_folder(self, path: str, error: OSError | None) -> None:
+        self._skip(path, problem(error) if error else "it is a broken link")
 
     def _record(self, path: str) -> Record | None:
         try:
@@ -254,9 +260,19 @@ def _summaries_or_problem(path: str) -> list[Summary] | str:
         return problem(error)
 
 
-def read_json_text(path: str | Path) -> str:
+def _starts_as_doctors(path: str) -> bool:
+    """Whether `doctor` wrote the file, by its start alone."""
+    try:
+        # Without its NULs, UTF-16 reads like the original.
+        start = ownership.head(Path(path), TELLING_START).replace(b"\0", b"")
+    except OSError:
+        return False
+    return b'"started"' in start and set(RUNTIME.findall(start)) == {DOCTOR.encode()}
+
+
+def read_json_text(path: str | Path, limit: int = MAX_BYTES) -> str:
     """The text of a file, in any encoding that JSON allows, since PowerShell's `>` writes UTF-16."""
-    data = files.read(path, MAX_BYTES)
+    data = files.read(path, limit)
     return data.decode(json.detect_encoding(data))
 
 

@@ -9,6 +9,8 @@ import msgspec
 
 from builder.results.models import Outcome, Scope, Status, printable_moment
 
+DOCTOR = "host"  # the `runtime` of a result that `doctor` or its bundle wrote
+
 
 class Mark(msgspec.Struct, gc=False, frozen=True):
     """How one probe ended on one device."""

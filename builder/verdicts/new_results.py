@@ -34,8 +34,9 @@ def parse_since(text: str, report: Path) -> Since:
     if text.lower() == "previous":
         return partial(_previous, _listed_in(report / "table.json"))
     if path.is_dir() and not (path / "table.json").exists():
-        seen = {run.id for run in Store(path).summaries()}
-        if not seen and any(path.iterdir()):
+        store = Store(path)
+        seen = {run.id for run in store.summaries()}
+        if not (seen or store.reported_files()) and any(path.iterdir()):
             raise BadInput(f"--since: {path} holds no results. {FORMS}")
         return partial(_unseen, seen)
     if path.exists():

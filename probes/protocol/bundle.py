@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import io
+import json
 import zipfile
 from pathlib import Path
+from typing import Any, Mapping
 
 IMPORT_ROOT = Path(__file__).absolute().parents[2]
 """The folder or zip file that holds this package."""
+_MAKER = "made_by.json"
 
 
 def suite_hash() -> str:
@@ -19,9 +22,11 @@ def suite_hash() -> str:
     return digest.hexdigest()
 
 
-def bundle() -> bytes:
-    """A zipapp whose bytes depend on the sources alone."""
+def bundle(made_by: Mapping[str, Any] | None = None) -> bytes:
+    """A zipapp whose bytes depend only on the sources, and on `made_by`, which its results then hold."""
     files = sources()
+    if made_by:
+        files[_MAKER] = json.dumps(made_by).encode()
     buffer = io.BytesIO()
     buffer.write(b"#!/usr/bin/env python3\n")
     # Stored, since deflate's output differs between zlib builds.
@@ -32,6 +37,14 @@ def bundle() -> bytes:
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, source)
     return buffer.getvalue()
+
+
+def maker() -> dict[str, Any] | None:
+    """The `made_by` that the running bundle was written with."""
+    if IMPORT_ROOT.is_dir():
+        return None
+    with zipfile.ZipFile(IMPORT_ROOT) as archive:
+        return dict(json.loads(archive.read(_MAKER))) if _MAKER in archive.namelist() else None
 
 
 def sources() -> dict[str, bytes]:

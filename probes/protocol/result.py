@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Callable, Sequence
 
 from probes.protocol import details
-from probes.protocol.bundle import suite_hash
+from probes.protocol.bundle import maker, suite_hash
 from probes.protocol.editions import EDITION, edition_of
 from probes.protocol.messages import names_cases_left_out
 from probes.protocol.outcomes import BadInput, Finding
@@ -27,6 +27,7 @@ def assemble(
 ) -> dict[str, Any]:
     """A result of a whole run, with nothing in it that names the user, the host or a secret."""
     scrub = scrubber()
+    made_by = maker()
     return {
         "schema": 1,
         "id": uuid.uuid4().hex,
@@ -41,6 +42,7 @@ def assemble(
         "digest": None,
         "suite": suite_hash(),
         "edition": EDITION,
+        **({"made_by": made_by} if made_by else {}),
         "selection": None,
         "reused": 0,
         "own": {},

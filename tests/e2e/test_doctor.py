@@ -9,9 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from builder import __version__
 from builder.results.models import Result
 from tests.probes.harness import STUB_TORCH
 from tests.support.cli import Project
+from tests.support.disclosure import undisclosed
+from tests.support.repositories import git
+from tests.support.samples import write_matrix
 
 QUICK = ("--only", "identity/python")
 
@@ -58,6 +62,21 @@ def test_the_bundle_prints_the_same_summary(here, tmp_path):
     alone = subprocess.run([python, "check.pyz", *QUICK], cwd=here.path, env=here.env, capture_output=True, text=True)
     assert (alone.returncode, alone.stdout) == (0, here.run("doctor", "--python", python, *QUICK).stdout)
     assert os.access(here.path / "check.pyz", os.X_OK)
+
+
+def test_a_result_names_its_maker_and_shows_in_the_report(here, tmp_path):
+    python = environment(tmp_path / "env") / "bin/python"
+    here.run("doctor", "--bundle", "check.pyz")
+    here.write("results/printed.txt", here.run("doctor", "--python", python, *QUICK, "--format=json").stdout)
+    subprocess.run([python, "../check.pyz", *QUICK], cwd=here.path / "results", env=here.env, check=True)
+    write_matrix(here, {"name": "cell", "cuda": "cu121", "torch": "2.1"})
+    done = here.run("report", "--format=json")
+    assert "Found 2 reported environments" in done.stderr
+    head = git(Path(__file__).parent, "rev-parse", "HEAD")
+    for reported in done.json["reported"]:
+        assert (reported["torch"], reported["older_probes"]) == ("2.1.0+cu121", False)
+        assert (reported["made_by"]["version"], reported["made_by"]["commit"][: len(head)]) == (__version__, head)
+    assert undisclosed(json.loads(here.read("results/printed.txt"))[0]) == set()
 
 
 @pytest.mark.parametrize(

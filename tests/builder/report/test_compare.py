@@ -14,6 +14,7 @@ from tests.builder.report.lab import H100, V100
 from tests.builder.report.upgrading import FINDING, MATRIX, Upgrading, suite, train
 from tests.support.evidence import own, probe
 
+H100_FULL = Path(__file__).parents[3] / "results/reported/h100-torch2.11.json"
 DATA = Path(__file__).parents[2] / "data"
 
 
@@ -211,12 +212,12 @@ def test_the_answer_for_a_narrowed_run_says_so(lab):
 def test_files_of_doctor_and_of_an_earlier_release(lab):
     [stored] = (DATA / "stored/1/results").glob("*.json")
     assert data(stored, stored)["answer"] == "safe"
-    on_h100 = data(DATA / "h100/blocking.json", DATA / "h100/full.json")
+    on_h100 = data(DATA / "h100/blocking.json", H100_FULL)
     assert list(on_h100["targets"]) == ["cpu", "H100"]
 
     (lab.root / "as-printed.json").write_text(f"[{stored.read_text()}]", "utf-16")
     assert data("as-printed.json", stored)["packages"] == []
-    across = data(stored, DATA / "h100/full.json")
+    across = data(stored, H100_FULL)
     assert across["targets"]["H100"]["reasons"][0] == "A has not run there."
     assert "torch" in [part["name"] for part in across["software"]]
 

@@ -25,7 +25,7 @@ RESULT_BYTES = 1_000_000
 
 def test_every_link_is_http_or_leads_to_a_place_in_the_report(nights):
     pages = {path: Page(path.read_text("utf-8")) for path in nights.report.rglob("*.html")}
-    assert len(pages) == 11 + len(shipped())
+    assert len(pages) == 12 + len(shipped())
     for path, page in pages.items():
         assert len(set(page.values("id"))) == len(page.values("id")), path
         for tag, attributes in page.tags:

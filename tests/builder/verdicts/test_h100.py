@@ -1,7 +1,7 @@
 """What is said about a real GPU's results.
 
-tests/data/h100 holds two results of `doctor.pyz` at commit 0c81188, from one H100 with a stock torch 2.11.0+cu130. They
-are never edited. Here they become a cell's results, as if `probe` had written them.
+These are two results of `doctor.pyz` at commit 0c81188, from one H100 with a stock torch 2.11.0+cu130. Their
+measurements are never edited. Here they become a cell's results, as if `probe` had written them.
 """
 
 import json
@@ -19,7 +19,8 @@ from tests.builder.report.lab import H100, Lab
 from tests.builder.report.pages import Page
 from tests.support.evidence import probe, whole
 
-DATA = Path(__file__).parents[2] / "data/h100"
+ROOT = Path(__file__).parents[3]
+FILES = {"blocking": "tests/data/h100/blocking.json", "full": "results/reported/h100-torch2.11.json"}
 CELL = "cu130-torch2.11"
 MATRIX = """
     version: 1
@@ -34,7 +35,7 @@ each_result = pytest.mark.parametrize("name", ["blocking", "full"])
 
 
 def stored(name):
-    return json.loads((DATA / f"{name}.json").read_bytes())
+    return json.loads((ROOT / FILES[name]).read_bytes())
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def add_stored(lab, name):
     lab.build(CELL)
     (record,) = lab.store.records()
     of_cell = {"cell": CELL, "scope": "image", "inputs": record.inputs, "image": record.image, "started": lab.now()}
-    lab.store.add_result(Result.model_validate(stored(name) | of_cell))
+    lab.store.add_result(Result.model_validate(stored(name) | of_cell | {"runtime": "docker"}))
 
 
 def run_again(lab, *probes, **fields):

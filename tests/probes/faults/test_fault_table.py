@@ -18,7 +18,7 @@ from probes.protocol.selection import matches
 
 parser = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 FAULTS = shipped()
-# These may have no public report: tests/data/h100, known_faults.py and builder/facts/sweep.yaml hold the measurements.
+# These may have no public report: results/reported, known_faults.py and builder/facts/sweep.yaml hold the measurements.
 MEASURED_HERE = {"eigh-null-space", "eigh-zero-rows", "attention-backward-heap"}
 MEASURED_HERE |= {fault.id for fault in by_topic()["swept"]}
 
