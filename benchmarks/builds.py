@@ -211,7 +211,9 @@ def measure(bench: Bench, recipes: list[str], rounds: int, *, ratios_only: bool)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--base", default="standin/python:3.11", help="a local image with Python 3.11 as python3")
+    parser.add_argument(
+        "--base", default="standin.invalid/python:3.11", help="a local image with Python 3.11 as python3"
+    )
     parser.add_argument("--against", nargs="*", choices=list(RECIPES), default=["uv", "pip"])
     parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3, help="the ratios are medians over them")
     parser.add_argument("--ratios-only", action="store_true", help="leave out the figures that no peer has")

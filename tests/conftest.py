@@ -25,6 +25,20 @@ def required():
 
 def pytest_addoption(parser):
     parser.addoption("--no-forks", action="store_true", help="start a new interpreter for every run of the program")
+    parser.addoption("--store", choices=["classic", "containerd"], help="use a private Docker with this image store")
+
+
+def pytest_configure(config):
+    """The workers of xdist start later, and inherit the variable."""
+    if config.getoption("--store") and not hasattr(config, "workerinput"):
+        from tests.support.engines import private_engine
+
+        stack = contextlib.ExitStack()
+        config.add_cleanup(stack.close)
+        try:
+            os.environ["DOCKER_HOST"] = stack.enter_context(private_engine(config.getoption("--store"))).host
+        except Unavailable as reason:
+            raise pytest.UsageError(f"--store {reason}") from reason
 
 
 @pytest.hookimpl(tryfirst=True)

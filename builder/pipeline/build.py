@@ -90,6 +90,8 @@ def _renewed(record: Record, store: Store) -> Record:
 def find_build(records: list[Record], runtime: Runtime, cell: Cell, current: Identity) -> Record | None:
     wanted = (cell.name, runtime.name, current.inputs, current.origin)
     for record in reversed(records):
+        if isinstance(runtime, Engine) and not record.image:
+            continue  # no result can count for an image without its config digest, so it is recorded anew
         if (record.cell, record.runtime, record.inputs, record.origin) == wanted and runtime.reuse(cell, record.handle):
             return record
     return None

@@ -47,7 +47,7 @@ class Budget:
                     if entry.runtime == self._runtime.name:
                         self._counted.update(entry.layers)
             new = {name: size for name, size in sizes(lock).items() if name not in self._counted}
-            needed = sum(new.values())
+            needed = sum(new.values()) * self._runtime.disk_factor()
             if needed > self._free:
                 raise Outage(
                     f"The build needs at least {needed:.1f} GB in {folder}, which has {self._free:.1f} GB free for it. "

@@ -19,7 +19,7 @@ from builder.results import known_good
 from builder.results.models import Record
 from builder.results.store import Store
 from builder.runtimes import choose, created
-from builder.runtimes.base import Converter, Engine, ImageRuntime, Runtime
+from builder.runtimes.base import Converter, Engine, ImageRuntime, LocalImage, Runtime
 from builder.util import temporary
 from builder.util.image_names import Reference
 from builder.util.progress import Task, say
@@ -202,6 +202,10 @@ def _for_images(runtime: Runtime, purpose: str) -> ImageRuntime:
     return runtime
 
 
+def _record_of(image: LocalImage, digest: str | None, records: list[Record]) -> Record | None:
+    return next((record for record in records if record.covers(image.image, digest or image.id)), None)
+
+
 def _fetch(reference: str, engine: ImageRuntime, store: Store, task: Task) -> Installation:
     """Gets the image, and ties it to its cell if a build record names it."""
     project = engine.project
@@ -212,14 +216,15 @@ def _fetch(reference: str, engine: ImageRuntime, store: Store, task: Task) -> In
     digest = parsed.digest or local.digest_in(parsed)
     cells = {cell.name: cell for cell in project.matrix.cells}
     extensions = tuple(local.labels.get("torchmatrix.extensions", "").split())
-    newest_first = [record for record in reversed(store.records()) if record.cell in cells]
-    record = next((build for build in newest_first if build.covers(local.image, digest or local.id)), None)
+    newest_first = [record for record in reversed(store.records()) if record.cell in cells and record.image]
+    record = _record_of(local, digest, newest_first)
+    if record is None and local.image is None:
+        local = engine.identified(local, task)
+        record = _record_of(local, digest, newest_first)
     if record is None:
         say(f"{reference} has no build record here, so its result counts for no cell until it is merged with one.")
         # A label proves nothing. It only adds the cell's own probes, without which the result could never count.
         labelled = cells.get(local.labels.get("torchmatrix.cell", ""))
-        if local.image is None:
-            digest = digest or local.id  # the containerd store tells no config digest, and its id is the manifest's
         return Installation(local.id, local.image, digest, labelled, extensions=extensions)
 
     cell = cells[record.cell]

@@ -32,7 +32,7 @@ class Pinned(BaseModel):
 class ImagePin(Pinned):
     image: Image
     digest: Digest | None = None
-    id: Digest | None = None  # for an image that exists only in the local engine
+    id: Digest | None = None  # the config digest of an image that exists only in the local engine
     glibc: Word | None = None  # such as 2.36, where the image could be read
 
     @property

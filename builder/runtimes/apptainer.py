@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from builder.errors import BadInput, Outage
@@ -86,7 +87,9 @@ class Apptainer(Converter):
             engine.save(image.id, scratch / "image.tar", task)
             return [f"docker-archive:{scratch / 'image.tar'}"]
 
-        return self._make(image, source, {}, task)
+        # A SIF goes by the config digest, which is not the image's id in every engine.
+        known = engine.identified(image, task)
+        return self._make(replace(known, id=known.image or known.id), source, {}, task)
 
     def _from_registry(self, image: str, platform: str, task: Task) -> LocalImage:
         reference = Reference.parse(image)

@@ -76,7 +76,7 @@ class LocalImage:
     """An image as a runtime describes it."""
 
     id: str
-    image: str | None  # the config digest, where the engine tells it
+    image: str | None  # the config digest, where it is known at no cost; see `ImageRuntime.identified`
     repo_digests: list[str]
     platform: str
     size: int
@@ -84,7 +84,7 @@ class LocalImage:
     labels: dict[str, str] = field(default_factory=dict)
 
     def digest_in(self, repository: "Reference") -> str | None:
-        """The digest that the image has in that repository, if it was pulled from there or pushed there."""
+        """The digest that the image goes by in that repository. `Engine.registry_digest` says if it is there."""
         for reference in map(repository.parse, self.repo_digests):
             if reference.name == repository.name:
                 return reference.digest
@@ -142,6 +142,10 @@ class Runtime(ABC):
         """Where builds take up disk, if that is on this machine."""
         return None
 
+    def disk_factor(self) -> float:
+        """The disk that a build takes, as a multiple of the size of its files."""
+        return 1
+
 
 class Builder(Runtime):
     """A runtime that makes a cell from its lock."""
@@ -167,11 +171,22 @@ class ImageRuntime(Runtime):
     def fetch(self, image: str, platform: str | None, task: "Task") -> LocalImage:
         """Gets the image unless it is here. Its `id` is then a handle."""
 
+    def identified(self, image: LocalImage, task: "Task") -> LocalImage:
+        """The image with its config digest, which can take a runtime some work to find."""
+        return image
+
 
 class Engine(Builder, ImageRuntime):
     """Builds the rendered Dockerfiles."""
 
     needs = ("base", "build", "python", "wheels")
+
+    def registry_digest(self, image: LocalImage, repository: "Reference") -> str | None:
+        """The digest that the image has in that repository, if it was pulled from there or pushed there.
+
+        An engine that has to ask the registry raises Outage if that does not say.
+        """
+        return image.digest_in(repository)
 
     @abstractmethod
     def push(self, handle: str, reference: str, task: "Task") -> None:

@@ -9,6 +9,12 @@ STAGE_COPIES = (" /opt/venv /opt/venv", "--from=compiler /added /")
 CacheRecord = dict[str, Any]
 
 
+def records_in(usage: dict[str, Any]) -> list[CacheRecord]:
+    """The records in a verbose reply to `system/df`. Version 1.52 of the API moved them."""
+    records: list[CacheRecord] | None = usage.get("BuildCacheUsage", {}).get("Items") or usage.get("BuildCache")
+    return records or []
+
+
 def removable(records: list[CacheRecord]) -> list[str]:
     """The ids of this tool's records that neither an image, a running build nor another record needs."""
     by_id = {record["ID"]: record for record in records}

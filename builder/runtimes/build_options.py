@@ -44,7 +44,7 @@ def check_tag_holder(engine: Engine, cell: Cell, holder: str, last_step: str) ->
     )
 
 
-def check_local_base(engine: Engine, cell: Cell, lock: Lock) -> None:
+def check_local_base(engine: Engine, cell: Cell, lock: Lock, task: Task) -> None:
     """Refuses a local base whose tag no longer names the image that was locked.
 
     It has to go by its tag, since BuildKit takes no image id after FROM: https://github.com/moby/buildkit/issues/2204
@@ -53,7 +53,7 @@ def check_local_base(engine: Engine, cell: Cell, lock: Lock) -> None:
         if pin is None or not pin.id:
             continue
         local = engine.inspect(pin.image)
-        if local is None or local.id != pin.id:
+        if local is None or engine.identified(local, task).image != pin.id:
             state = "is not the image that was locked" if local else "is not in this engine"
             raise Refused(f"The local base {pin.image} {state}. Run `lock --upgrade --cell {cell.name}`.")
 
@@ -68,7 +68,7 @@ def build_options(
     site = project.site
     script = scratch / "site"
     script.write_text(site_script(site, cell, lock), "utf-8", newline="\n")
-    options = [f"--tag={tag(cell)}", f"--platform={cell.platform}", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"]
+    options = [f"--platform={cell.platform}", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"]
     if site.network != "default":
         options.append(f"--network={site.network}")
     options.append(f"--secret=id=site,src={script}")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,20 @@ from builder.errors import BuildFailed, Outage, Refused
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.recipe.lock import Lock
-from builder.runtimes import build_cache, containers, docker_containers
+from builder.runtimes import build_cache, containers, docker_api, docker_containers
 from builder.runtimes.base import Built, Engine, Job, Litter, LocalImage
 from builder.runtimes.build_options import build_options, check_local_base, check_tag_holder, tag, tag_from_labels
+from builder.runtimes.containerd_folder import containerd_folder
+from builder.runtimes.containerd_store import ContainerdStore
 from builder.runtimes.docker_errors import ENGINE_ERRORS, engine_calls
 from builder.util import processes, temporary
+from builder.util.image_names import Reference
 from builder.util.progress import Task
 from builder.util.tool_failures import diagnose, persist
 
 CONFLICT = 409
+# The containerd store keeps each layer as BuildKit made it, compressed to about half, and unpacked again.
+CONTAINERD_COPIES = 2.5
 
 
 class Docker(Engine):
@@ -62,8 +68,7 @@ class Docker(Engine):
         env, labels = containers.env_and_labels(attributes.get("Config"))
         return LocalImage(
             id=attributes["Id"],
-            # The containerd store's id is the manifest's digest, and the classic store's is the config's.
-            image=None if self._has_containerd_store else attributes["Id"],
+            image=self._containerd.known_config(attributes) if self._containerd else attributes["Id"],
             repo_digests=attributes.get("RepoDigests") or [],
             platform=f"{attributes['Os']}/{attributes['Architecture']}",
             size=attributes["Size"],
@@ -72,9 +77,26 @@ class Docker(Engine):
         )
 
     @cached_property
-    def _has_containerd_store(self) -> bool:
+    def _info(self) -> dict[str, Any]:
         with engine_calls():
-            return "io.containerd.snapshotter" in str(self.client.info().get("DriverStatus"))
+            return dict(self.client.info())
+
+    @cached_property
+    def _containerd(self) -> ContainerdStore | None:
+        """None on the classic image store, where an image's id is its config digest."""
+        if "io.containerd.snapshotter" not in str(self._info.get("DriverStatus")):
+            return None
+        return ContainerdStore(self.client, self.project, self.platform)
+
+    def identified(self, image: LocalImage, task: Task) -> LocalImage:
+        if self._containerd is None:
+            return image
+        return replace(image, image=self._containerd.config_digest(image, task))
+
+    def registry_digest(self, image: LocalImage, repository: Reference) -> str | None:
+        if self._containerd and not self._containerd.is_in(image.id, repository):
+            return None
+        return image.digest_in(repository)
 
     def fetch(self, image: str, platform: str | None, task: Task) -> LocalImage:
         local = self.inspect(image)
@@ -86,6 +108,8 @@ class Docker(Engine):
         pulled = self.inspect(image)
         if pulled is None:
             raise diagnose(done.output, Outage(f"{image} cannot be pulled. Check its name."))
+        if self._containerd:
+            self._containerd.note_pull(pulled.id, Reference.parse(image))
         return pulled
 
     def push(self, handle: str, reference: str, task: Task) -> None:
@@ -110,7 +134,7 @@ class Docker(Engine):
             raise diagnose(done.output, Outage("Docker cannot export the image. Check the engine and run again."))
 
     def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
-        check_local_base(self, cell, lock)
+        check_local_base(self, cell, lock, task)
         self._check_tag(cell, self.inspect(tag(cell)))
         with temporary.folder() as scratch:
             metadata = scratch / "metadata.json"
@@ -122,11 +146,17 @@ class Docker(Engine):
             if done.code:
                 raise diagnose(done.output, BuildFailed("The image does not build. Mend the step that failed:"))
             digests = json.loads(metadata.read_bytes())
+        handle = digests["containerimage.digest"]
+        # BuildKit is not given the tag: on the containerd store it would delete the image that has it.
+        self._tag(handle, tag(cell))
+        # On that store buildx leaves this out from 0.36 on: https://github.com/docker/buildx/pull/3952
         config = digests.get("containerimage.config.digest")
-        built = self.inspect(digests["containerimage.digest"] if self._has_containerd_store else config)
+        if self._containerd and config:
+            self._containerd.note_config(handle, config)
+        built = self.inspect(handle)
         if built is None:
             raise Outage("The image vanished right after its build. Run again.")
-        return Built(built.id, built.image or config, built.size)
+        return Built(built.id, self.identified(built, task).image, built.size)
 
     def _check_tag(self, cell: Cell, holder: LocalImage | None) -> None:
         if holder:
@@ -154,7 +184,8 @@ class Docker(Engine):
         with engine_calls():
             image = self.client.images.get(handle)
             for name in image.tags:
-                if name != tag_from_labels(image.labels):
+                is_digest = "@" in name  # the containerd store lists what was pulled by digest as a tag
+                if not is_digest and name != tag_from_labels(image.labels):
                     return f"it is tagged {name}"
             if any(container["ImageID"] == image.id for container in self.client.api.containers(all=True)):
                 return "a container uses it"
@@ -188,7 +219,8 @@ class Docker(Engine):
 
     def _unused_cache(self) -> list[str]:
         with engine_calls():
-            return build_cache.removable(self.client.df().get("BuildCache") or [])
+            usage = docker_api.get(self.client, "system/df", type="build-cache", verbose="1").json()
+        return build_cache.removable(build_cache.records_in(usage))
 
     def _remove_unused_cache(self) -> bool:
         ids = self._unused_cache()
@@ -199,10 +231,14 @@ class Docker(Engine):
         return True
 
     def storage(self) -> Path | None:
-        with engine_calls():
-            root = Path(self.client.info()["DockerRootDir"])
+        root = Path(self._info["DockerRootDir"])
         is_local = self.client.api.base_url.startswith("http+docker://localhost")
-        return root if is_local and os.path.exists(root) else None
+        if not (is_local and os.path.exists(root)):
+            return None
+        return containerd_folder(self._info) if self._containerd else root
+
+    def disk_factor(self) -> float:
+        return CONTAINERD_COPIES if self._containerd else 1
 
     def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
         return docker_containers.execute(self.client, handle, job, task)

@@ -119,10 +119,10 @@ class Podman(Engine):
             raise diagnose(done.output, Outage("Podman cannot export the image. Check it and run again."))
 
     def build(self, cell: Cell, lock: Lock, context: Path, task: Task) -> Built:
-        check_local_base(self, cell, lock)
+        check_local_base(self, cell, lock, task)
         self._check_tag(cell, self._tag_holder(cell))
         # Docker's format keeps the base's SHELL and HEALTHCHECK. The proxies come in the site secret.
-        command = ["podman", "build", "--format=docker", "--pull=never", "--http-proxy=false"]
+        command = ["podman", "build", "--format=docker", "--pull=never", "--http-proxy=false", f"--tag={tag(cell)}"]
         command += ["--layers", f"--layer-label={STEP_LABEL}=1", *self._bases(cell, lock, task)]
         with temporary.folder() as scratch:
             options = build_options(self.project, cell, lock, scratch, task)

@@ -31,6 +31,11 @@ class Reference:
         return f"{self.registry}/{self.repository}"
 
     @property
+    def is_nowhere(self) -> bool:
+        """Whether its registry is under `.invalid`, which is reserved for no host at all."""
+        return self.registry.endswith(".invalid")
+
+    @property
     def suffix(self) -> str:
         tag = f":{self.tag}" if self.tag else ""
         digest = f"@{self.digest}" if self.digest else ""

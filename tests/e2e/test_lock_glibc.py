@@ -91,7 +91,7 @@ def test_a_machine_that_cannot_read_the_base_leaves_the_lock_alone(project, star
 
 
 def test_a_base_in_the_engine_is_read_there(project, engine, standins):
-    write_matrix(project, BLOCK, base="standin/cuda:12.1")
+    write_matrix(project, BLOCK, base=standins.CUDA_121)
     project.run("lock")
     assert glibc_and_source(project) == ("2.36", False)
 

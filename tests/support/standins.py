@@ -25,12 +25,13 @@ REVISION = "1"
 LABEL = "torchmatrix-tests.revision"
 CACHE = platformdirs.user_cache_path("torchmatrix-tests") / REVISION
 
-DEBIAN = "standin/debian:12"
-CUDA_121 = "standin/cuda:12.1"
-CUDA_121_DEVEL = "standin/cuda:12.1-devel"
-CUDA_118 = "standin/cuda:11.8"
-PYTHON = "standin/python:3.11"
-NGC = "standin/ngc:22.11"
+# No registry is asked about a name under `.invalid`.
+DEBIAN = "standin.invalid/debian:12"
+CUDA_121 = "standin.invalid/cuda:12.1"
+CUDA_121_DEVEL = "standin.invalid/cuda:12.1-devel"
+CUDA_118 = "standin.invalid/cuda:11.8"
+PYTHON = "standin.invalid/python:3.11"
+NGC = "standin.invalid/ngc:22.11"
 NGC_TORCH = "1.13.0a0+936e930"
 
 SUBSTITUTES = {

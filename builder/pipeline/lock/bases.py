@@ -10,7 +10,7 @@ from builder.errors import Outage, ResolveFailed
 from builder.matrix.project import Project
 from builder.recipe.lock import ImagePin
 from builder.runtimes import base_glibc
-from builder.runtimes.base import Engine
+from builder.runtimes.base import Engine, LocalImage
 from builder.runtimes.registry import Repository
 from builder.util import files
 from builder.util.image_names import Reference
@@ -20,18 +20,23 @@ from builder.util.progress import Task
 UNREADABLE = (Outage, HTTPError, OSError, tarfile.TarError, ValueError, KeyError, TypeError)
 
 
-def pin_image(project: Project, image: str, engine: Engine | None, *, upgrade: bool) -> ImagePin:
-    """Pins an image by its digest in the registry, or by its id if only the engine has it.
+def pin_image(
+    project: Project, image: str, engine: Engine | None, task: Task, *, before: ImagePin | None, upgrade: bool
+) -> ImagePin:
+    """Pins an image by its digest in the registry, or by its config digest if only the engine has it.
 
     While the registry is out, the digest of a copy that was pulled earlier will do, unless this is an `upgrade`.
+    `before` is the pin that an upgrade replaces.
     """
     reference = Reference.parse(image)
     if reference.digest:
         return ImagePin(image=image, digest=reference.digest)
     local = engine.inspect(image) if engine else None
-    pulled = local.digest_in(reference) if local else None
-    if local and not pulled:
-        return ImagePin(image=image, id=local.id)
+    pulled = None
+    if engine and local:
+        pulled = _registry_digest(engine, local, image, before, task)
+        if not pulled:
+            return ImagePin(image=image, id=engine.identified(local, task).image)
 
     remote = Reference.parse(project.site.registry_mirror(image))
     try:
@@ -43,6 +48,26 @@ def pin_image(project: Project, image: str, engine: Engine | None, *, upgrade: b
     if manifest is None:
         raise ResolveFailed(f"{remote.registry} has no {image}. Check the tag; NVIDIA deletes old ones.")
     return ImagePin(image=image, digest=manifest.digest)
+
+
+def _registry_digest(engine: Engine, local: LocalImage, image: str, before: ImagePin | None, task: Task) -> str | None:
+    """Where nobody can say if an image is a registry's, it stays what it was. A new one counts as local."""
+    reference = Reference.parse(image)
+    try:
+        return engine.registry_digest(local, reference)
+    except Outage as outage:
+        # Docker Hub refuses access to a repository that does not exist, so that is no sign of a private one.
+        if before and before.digest:
+            advice = "If only this engine has it, delete the cell's lock.json and lock again."
+            raise Outage(f"The base {image} stays unpinned: {outage} {advice}") from outage
+        task.log(str(outage))
+        task.note(f"{reference.registry} does not confirm that it has {image}, so that is pinned as a local image")
+        return None
+
+
+def name_in_engine(project: Project, pin: ImagePin) -> str:
+    """The name by which an engine finds or pulls a pinned image. A local one has only its tag, and no mirror."""
+    return project.site.registry_mirror(pin.reference) if pin.digest else pin.image
 
 
 def read_glibc(project: Project, pin: ImagePin, platform: str, engine: Engine | None, task: Task) -> str | None:
@@ -67,12 +92,12 @@ def read_glibc(project: Project, pin: ImagePin, platform: str, engine: Engine | 
 def _in_engine(project: Project, pin: ImagePin, platform: str, engine: Engine | None, task: Task) -> str | None:
     if engine is None or engine.platform != platform:
         return None
-    local = engine.inspect(pin.id or project.site.registry_mirror(pin.reference))
+    local = engine.inspect(name_in_engine(project, pin))
     return base_glibc.in_engine(engine, local.id, task) if local and local.platform == platform else None
 
 
 def _in_registry(project: Project, pin: ImagePin, platform: str) -> str | None:
     remote = Reference.parse(project.site.registry_mirror(pin.image))
-    if pin.digest is None or remote.registry.endswith(".invalid"):  # such a name is reserved for no host at all
+    if pin.digest is None or remote.is_nowhere:
         return None
     return base_glibc.in_registry(Repository(remote, project.site.certificates), pin.digest, platform)

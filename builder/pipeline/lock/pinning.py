@@ -7,7 +7,7 @@ from builder.errors import Failure, Outage, ResolveFailed
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.pipeline.lock import changes
-from builder.pipeline.lock.bases import pin_image, read_glibc
+from builder.pipeline.lock.bases import name_in_engine, pin_image, read_glibc
 from builder.pipeline.lock.constraints import TOOLS, broken_pairs
 from builder.pipeline.lock.fallbacks import Fallbacks
 from builder.pipeline.lock.inventory import Inventory, take_inventory
@@ -65,18 +65,18 @@ class Pinning:
     def _set(self, **pins: object) -> None:
         self.lock = self.lock.model_copy(update=pins)
 
-    def _image(self, image: str) -> ImagePin:
+    def _image(self, image: str, before: ImagePin | None) -> ImagePin:
         image = self.project.site.substitute(image) or image
         self.task.begin(f"pinning {image}")
-        return pin_image(self.project, image, self.find_engine(), upgrade=self.upgrade)
+        return pin_image(self.project, image, self.find_engine(), self.task, before=before, upgrade=self.upgrade)
 
     def _build(self) -> None:
         if self.cell.has_build_image:
-            self._set(build=self._image(self.cell.base.build))
+            self._set(build=self._image(self.cell.base.build, self.lock.build))
 
     def _base(self) -> None:
         before = self.lock.base
-        base = self._image(self.cell.base.image)
+        base = self._image(self.cell.base.image, before)
         # What another machine has read stays, so that the lock does not depend on who can read the image.
         glibc = before.glibc if before and before.identity == base.identity else None
         glibc = glibc or read_glibc(self.project, base, self.cell.platform, self.find_engine(), self.task)
@@ -141,5 +141,5 @@ class Pinning:
         if self.lock.base is None or engine is None:
             raise Outage("The wheels stay unpinned: they depend on what the base holds. Lock where it can run.")
         self.task.begin("listing the base's packages")
-        image = self.project.site.registry_mirror(self.lock.base.reference)
+        image = name_in_engine(self.project, self.lock.base)
         return take_inventory(engine, self.cell, image, self.task)

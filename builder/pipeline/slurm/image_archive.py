@@ -1,7 +1,9 @@
 """Brings a build to a compute node with no network. Most lie in the shared cache; an engine's store is per node."""
 
 import contextlib
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from builder.errors import Outage
@@ -32,25 +34,35 @@ def pack(runtime: Runtime, installation: Installation, archive: Path, task: Task
 
 
 @contextlib.contextmanager
-def unpacked(runtime: Runtime, installation: Installation, archive: Path | None, task: Task) -> Iterator[None]:
+def unpacked(runtime: Runtime, installation: Installation, archive: Path | None, task: Task) -> Iterator[Installation]:
     """Has the build on this node meanwhile. One that is missing is an outage, and not a build that cannot start."""
+    if installation.image and isinstance(runtime, Engine) and runtime.holds(installation.image):
+        # The login node may know the image by another id, if it has Docker's containerd store and this one does not.
+        installation = replace(installation, handle=installation.image)
     borrowed = archive is not None and not _is_here(runtime, installation)
     if archive and borrowed:
-        task.begin("loading the image")
-        done = processes.run([runtime.name, "load", "--input", archive], task.log)
-        if done.code:
-            raise diagnose(done.output, Outage("The image cannot be loaded on the compute node. Run it again."))
+        installation = replace(installation, handle=_load(runtime, archive, task) or installation.handle)
     if not _is_here(runtime, installation):
         raise Outage(
             "The compute node cannot reach the build. Keep TORCHMATRIX_CACHE and the cell's Python "
             "where every node sees them, and do not prune while jobs wait."
         )
     try:
-        yield
+        yield installation
     finally:
         if borrowed:
             with contextlib.suppress(Outage):
                 runtime.remove(installation.handle)
+
+
+def _load(runtime: Runtime, archive: Path, task: Task) -> str | None:
+    """Loads the image, and returns the id that this node's engine gives it."""
+    task.begin("loading the image")
+    done = processes.run([runtime.name, "load", "--input", archive], task.log)
+    if done.code:
+        raise diagnose(done.output, Outage("The image cannot be loaded on the compute node. Run it again."))
+    loaded = re.search(r"^Loaded image ID: (sha256:\w+)", done.output, re.MULTILINE)
+    return loaded[1] if loaded else None
 
 
 def _is_here(runtime: Runtime, installation: Installation) -> bool:

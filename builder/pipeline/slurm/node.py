@@ -90,16 +90,16 @@ def _probe(order: Order, report: Report) -> None:
     groups = device_groups(allocation.gpus(target), None)
     runtime = _runtime(order)
     allocation.hide_ranks()
-    with image_archive.unpacked(runtime, order.installation, order.archive, task):
+    with image_archive.unpacked(runtime, order.installation, order.archive, task) as installation:
         for gpus in groups:
             if gpus and not target.is_met_by(gpus[0].name, gpus[0].capability, gpus[0].driver):
                 report.notes.append(
                     f"Slurm gave it {gpus[0].name} on driver {gpus[0].driver}, not {target.hardware}. The result "
                     f"counts for that GPU and not for {target.name}. Check `gres` and `constraint` in the site file."
                 )
-            place = places_of(order.project, order.installation, gpus)[-1]
+            place = places_of(order.project, installation, gpus)[-1]
             work = order.work.get(place) or order.work.get(UNNAMED_GPU) or Work()
-            report.results.append(run_suite(runtime, order.installation, gpus, order.only, task, done=work.done))
+            report.results.append(run_suite(runtime, installation, gpus, order.only, task, done=work.done))
 
 
 def _runtime(order: Order) -> Runtime:

@@ -166,7 +166,7 @@ def test_a_base_is_pinned_by_its_registrys_digest(project, engine, standins, sta
 
 
 def test_a_local_base_that_changed_is_refused(project, engine, standins):
-    name = f"test-base:{uuid.uuid4().hex}"
+    name = f"test.invalid/base:{uuid.uuid4().hex}"
     engine.images.get(standins.PYTHON).tag(name)
     write_matrix(project, BLOCK, base={"image": name, "python": "3.11"})
     project.run("lock")

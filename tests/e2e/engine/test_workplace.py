@@ -29,7 +29,7 @@ def cell(project, engine, standins, pypi, torch_index):
 @pytest.fixture
 def derive(engine):
     """Makes a base from another and some steps."""
-    name = f"test-base:{uuid.uuid4().hex}"
+    name = f"test.invalid/base:{uuid.uuid4().hex}"
 
     def make(parent, steps):
         engine.images.build(fileobj=io.BytesIO(f"FROM {parent}\n{steps}\n".encode()), tag=name, network_mode="none")
