@@ -1,7 +1,9 @@
 """`recommend`: names the best image for a GPU."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import click
@@ -17,9 +19,12 @@ from builder.results.store import Store
 from builder.runtimes.gpus import devices
 from builder.util.progress import say
 from builder.util.text import fitted, printable
+from builder.verdicts.cures import without_cure
 from builder.verdicts.evidence import gather
 from builder.verdicts.ranking import Choice, ranked
-from builder.verdicts.suggestions import Suggestion, suggest
+from builder.verdicts.remedies import Remedy, remedies
+from builder.verdicts.suggestions import Suggestion, Wheels
+from builder.verdicts.verdict import Verdict
 
 RUNNERS_UP = 4
 
@@ -53,12 +58,18 @@ def command(
     if platform is None and target.gpu:
         platform = target.gpu.platform
     cells = [cell for cell in project.matrix.select(globs) if platform in (None, cell.platform)]
-    choices = ranked(cells, gather(project, cells, store), target, torch, faults)
-    usable = [choice for choice in choices if choice.verdict.verdict != "bad"]
-    fits = bool(usable) and usable[0].verdict.verdict in ("good", "likely")
-    wheels = [] if fits else suggest(target, torch, faults, platform or "linux/amd64")
-    addition = _addition(wheels, has_usable_cell=bool(usable))
-    why_not = [] if usable or addition else _why_not(wheels, choices, torch)
+    evidence = gather(project, cells, store)
+
+    def best_with(driver: str) -> tuple[str, Verdict] | None:
+        rivals = _usable(ranked(cells, evidence, replace(target, driver=driver), torch, faults))
+        return (rivals[0].cell, rivals[0].verdict) if rivals else None
+
+    choices = ranked(cells, evidence, target, torch, faults)
+    usable = _usable(choices)
+    wheels = Wheels(torch, faults, platform or "linux/amd64")
+    changes = remedies(target, usable[0].verdict if usable else None, best_with, wheels)
+    addition = next((change.wheel for change in changes if change.wheel and not change.driver), None)
+    why_not = [] if usable or addition else _why_not(target, wheels, choices, torch)
     block = addition.block(project.matrix.cells) if addition else ""
     if form == "json":
         print_json(
@@ -69,21 +80,18 @@ def command(
                 "cells": [choice.data() for choice in usable],
                 "add": {"block": block} | addition.verdict.data() if addition else None,
                 "reasons": [vars(reason) for reason in why_not],
+                "remedies": [change.data() for change in changes],
             }
         )
     else:
-        click.echo("\n".join(_lines(target, usable, addition, block, why_not)))
+        click.echo("\n".join([*_lines(target, usable, addition, block, why_not), *_remedy_lines(changes, addition)]))
         if not matrix.exists():
             say("There is no matrix.yaml here. `torchmatrix init` writes one.")
     return 0 if usable else 1
 
 
-def _addition(wheels: list[Suggestion], *, has_usable_cell: bool) -> Suggestion | None:
-    """The first wheel that would do better than the matrix's cells."""
-    for wheel in wheels:
-        if wheel.verdict.verdict == "likely" or (not has_usable_cell and wheel.verdict.verdict != "bad"):
-            return wheel
-    return None
+def _usable(choices: list[Choice]) -> list[Choice]:
+    return [choice for choice in choices if choice.verdict.verdict != "bad"]
 
 
 def _target(matrix: Matrix, name: str | None, driver: str | None) -> Target:
@@ -103,9 +111,10 @@ def _target(matrix: Matrix, name: str | None, driver: str | None) -> Target:
     return Target(name, gpu, driver)
 
 
-def _why_not(wheels: list[Suggestion], cells: list[Choice], torch: str | None) -> list[Reason]:
+def _why_not(target: Target, wheels: Wheels, cells: list[Choice], torch: str | None) -> list[Reason]:
     """The newest wheel's word for each kind of obstacle. Those that have kernels come closest."""
-    verdicts = [wheel.verdict for wheel in wheels] or [choice.verdict for choice in cells]
+    verdicts = [wheels.judged(wheel, target).verdict for wheel in wheels.made_for(target.gpu)]
+    verdicts = verdicts or [choice.verdict for choice in cells]
     if not verdicts:
         return [Reason("no-facts", f"torchmatrix has no data on torch {torch}, and no cell has it.")]
     with_kernels = [verdict for verdict in verdicts if all(reason.id != "no-kernels" for reason in verdict.reasons)]
@@ -121,7 +130,7 @@ def _lines(
     if usable:
         best = usable[0]
         yield fitted(f"For {target.hardware}, {_heading(best)}")
-        yield from _explained(best.verdict.reasons)
+        yield from _explained(best.verdict.reasons, best.cures)
         yield ""
         yield printable(f"Image:  {best.image} ({best.platform})")
         yield printable(f"Digest: {best.digest or 'none, since it is not published'}")
@@ -141,6 +150,14 @@ def _lines(
         yield from _explained(why_not)
 
 
+def _remedy_lines(changes: list[Remedy], addition: Suggestion | None) -> Iterator[str]:
+    """Those that the block for the matrix has not told."""
+    untold = [change for change in changes if addition is None or change.wheel != addition]
+    if untold:
+        yield "\nWhat would work:"
+        yield from (fitted(printable(f"  {change.text}")) for change in untold)
+
+
 def _heading(choice: Choice) -> str:
     verdict = choice.verdict
     name = f"{choice.cell}, published" if choice.digest else choice.cell
@@ -148,6 +165,8 @@ def _heading(choice: Choice) -> str:
     return f"{name}: {verdict.verdict} ({basis})"
 
 
-def _explained(reasons: list[Reason]) -> Iterator[str]:
-    for reason in reasons:
-        yield fitted(printable(f"  {reason.text} {reason.url or ''}").rstrip())
+def _explained(reasons: list[Reason], cures: Sequence[str | None] = ()) -> Iterator[str]:
+    for reason, cure in zip_longest(reasons, cures):
+        yield fitted(printable(f"  {without_cure(reason.text, cure)} {reason.url or ''}").rstrip())
+        if cure:
+            yield fitted(printable(f"    Cure: {cure}"))

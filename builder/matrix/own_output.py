@@ -59,6 +59,8 @@ class _Output:
         parts = name.split("/")
         if parts[-1] == "known-good.json" or parts[-2:] == ["images", "torch-releases.json"]:
             return True
+        if parts[-1] == "torchmatrix.pyz":  # the site's commands fetch it into a checkout
+            return self._starts(name, SIGNED)
         if not FOLDERS.search(name):
             return False
         for index, part in enumerate(parts[:-1], 1):

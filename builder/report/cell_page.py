@@ -1,31 +1,40 @@
 """What a cell's page shows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from builder.facts.run_flags import run_command
 from builder.recipe import dockerfile
-from builder.report import history
+from builder.report import commands, cured, history
 from builder.report.machines import hardware_of
+from builder.report.picker import Picker
+from builder.report.picker_data import PickerData
+from builder.report.picker_images import Image
 from builder.report.probe_views import Listing, listing
 from builder.report.table import Row, runs_of
 from builder.results.blocking import describe, today
 from builder.results.models import Record, Result
+from builder.verdicts.cures import Cures
 from probes.protocol.faults.conditions import LIBRARIES
 
 LIBRARY_NAMES = {"cusolver": "cuSOLVER", "cublas": "cuBLAS", "cudnn": "cuDNN", "nccl": "NCCL"}
 
 
-def values(row: Row) -> dict[str, Any]:
+def values(row: Row, picker: Picker, data: PickerData, advice: commands.Commands) -> dict[str, Any]:
     """The variables of cell.html."""
     cell = row.cell
-    command = _run_command(row, f"torchmatrix:{cell.name}", cell.base.image)
+    images = picker.images_by_cell[cell.name]
+    newest = next((image for image in images if not image.choice.digest), images[0])
     shown_results = {run.result.id: run.result for run in row.runs}.values()
     return {
         "row": row,
         "cell": cell,
         "build": _shown_build(row),
-        "command": f"torchmatrix build --cell {cell.name} && {command}",
-        "published": _published_images(row),
+        "start": _by_device(partial(advice.start, newest), row.stack.cuda),
+        "newest_digest": newest.choice.digest,
+        "lines": partial(cured.lines, cures=Cures(row.stack, row.evidence.current, picker.matrix.faults)),
+        "picked": data.of_cell(images),
+        "published": _published_images(row, images),
         "failed_build": _failed_build(row),
         "waivers": [(describe(waiver), waiver.holds_on(today())) for waiver in cell.waivers],
         "listings": _listings(row),
@@ -37,9 +46,10 @@ def values(row: Row) -> dict[str, Any]:
     }
 
 
-def _run_command(row: Row, image: str, base: str | None) -> str:
-    uses_gpu = row.stack.cuda != "cpu"
-    return run_command(image, base, uses_gpu=uses_gpu)
+def _by_device(command: Callable[..., commands.Command], cuda: str | None) -> dict[str, commands.Command]:
+    """The page shows the first, unless no GPU is picked."""
+    on_cpu = command(uses_gpu=False)
+    return {"any": on_cpu} if cuda == "cpu" else {"gpu": command(uses_gpu=True), "cpu": on_cpu}
 
 
 def _shown_build(row: Row) -> Record | None:
@@ -62,16 +72,18 @@ def _listings(row: Row) -> list[Listing]:
     return sorted(listings, key=lambda listed: not listed.counts["blocking"])
 
 
-def _published_images(row: Row) -> list[dict[str, Any]]:
+def _published_images(row: Row, judged: list[Image]) -> list[dict[str, Any]]:
     already_listed = {run.result.id for run in row.runs}
     images = []
-    for published, evidence in zip(row.published, row.evidence.published, strict=True):
+    # The newest build may follow them among `judged`.
+    for published, evidence, image in zip(row.published, row.evidence.published, judged, strict=False):
         other_runs = [run for run in runs_of(evidence.results) if run.result.id not in already_listed]
         images.append(
             {
                 "entry": published.entry,
                 "verdicts": published.verdicts,
-                "command": _run_command(row, published.entry.reference, published.entry.base),
+                "start": _by_device(partial(commands.published, published.entry), image.judge.stack.cuda),
+                "lines": partial(cured.lines, cures=image.cures),
                 "listings": [listing(run, row.cell) for run in other_runs],
             }
         )

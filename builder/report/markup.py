@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup, escape
 
+from builder.report import carried
+
 if TYPE_CHECKING:
     import jinja2
 
@@ -43,6 +45,11 @@ def linked(text: str) -> Markup:
 def with_code(text: str) -> Markup:
     """The text, with what stands between backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def as_typed(text: str) -> str:
+    """The text, with its commands of torchmatrix as a visitor types them, who has only the site's copy."""
+    return re.sub(r"(^|`)torchmatrix (?=[a-z])", rf"\1python3 {carried.FILE_NAME} ", text)
 
 
 def source_name(url: str) -> str:
@@ -90,7 +97,7 @@ def _jinja() -> "jinja2.Environment":
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    filters = (safe_link, linked, with_code, source_name, anchor, day, minute, plural)
+    filters = (safe_link, linked, with_code, as_typed, source_name, anchor, day, minute, plural)
     jinja.filters |= {function.__name__: function for function in filters}
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return jinja

@@ -1,31 +1,30 @@
-"""`recommend`'s answer for every known GPU and driver branch, worked out ahead for the site's first screen.
+"""`recommend`'s answer for every known GPU and driver branch, worked out ahead for the site.
 
-Judging every image on every pair would take minutes. GPUs that no fault or result tells apart share their answers, and
-an image is judged under a driver only while it could still be among the best.
+GPUs that no fault or result tells apart share their answers. `picker_images` does the same for drivers.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, NamedTuple
 
-from builder import facts
-from builder.facts import gpus
+from builder.facts import gpus, releases
 from builder.facts.gpus import Gpu
 from builder.facts.versions import numbers
-from builder.matrix.cells import CPU, Matrix, Target
-from builder.report.table import Row, Table
+from builder.matrix.cells import Matrix, Target
+from builder.report.picker_images import GEFORCE_NAME, NAME, Image, gpu_places, gpus_of, images_of
+from builder.report.table import Table
 from builder.results.places import Place
-from builder.verdicts.judge import Judge, published_judge
-from builder.verdicts.ranking import Choice, choices, compared
+from builder.verdicts import remedies
+from builder.verdicts.ranking import compared
+from builder.verdicts.remedies import Remedy
+from builder.verdicts.suggestions import Wheels
 from builder.verdicts.verdict import Verdict
 from probes.protocol.faults.model import Fault
 from probes.protocol.faults.table import shipped
 
 SHOWN = 4  # the best image and its runners-up
 BEST_VERDICT = Verdict("good", "measured")
-# In a reason's text, the page puts the chosen GPU's name where this stands.
-NAME = "\ue000"
-GEFORCE_NAME = f"GTX{NAME}"
 # By compute capability, or by its major version.
 GENERATIONS = {
     "3": "Kepler",
@@ -41,13 +40,6 @@ GENERATIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Image:
-    choice: Choice
-    cpu_command: str
-    verdict: Callable[[Target], Verdict]
-
-
 class Judged(NamedTuple):
     image: int  # its place in `Picker.images`
     verdict: Verdict
@@ -55,27 +47,36 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """The best images for a target. Where none can work, `closest` is the one that tells why."""
+    """The best images for a target. Where none can work, `closest` is the one that tells why, if any has kernels."""
 
     best: list[Judged]
     closest: Judged | None = None
+    remedies: list[Remedy] = field(default_factory=list)
 
 
 class Picker:
     """The GPUs and drivers to choose from, and the best images for each."""
 
     def __init__(self, table: Table, matrix: Matrix) -> None:
-        images = [image for row in table.rows for image in _images(row, matrix.faults)]
-        rivals = compared([image.choice for image in images])
-        images = [replace(image, choice=choice) for image, choice in zip(images, rivals, strict=True)]
+        self.matrix = matrix
+        places = {place for row in table.rows for place in gpu_places(row)}
+        self.drivers = _drivers(places, table.targets)
+        images = [image for row in table.rows for image in images_of(row, matrix, self.drivers)]
+        for image, choice in zip(images, compared([image.choice for image in images]), strict=True):
+            image.choice = choice
         self.images = sorted(images, key=_tie_breaker)
-        places = {place for row in table.rows for place in _gpu_places(row)}
-        self._ran_on = _gpus_of(places, matrix)
+        self.images_by_cell: dict[str, list[Image]] = {}
+        for image in images:
+            self.images_by_cell.setdefault(image.choice.cell, []).append(image)
+        self._ran_on = gpus_of(places, matrix)
+        self._capabilities_run = {place.capability for place in places}
         self._named_by_faults = _models_named_by([*shipped(), *matrix.faults])
         known = [Gpu(model, capability) for model, capability in (gpus.known_models() | matrix.gpus).items()]
         targeted = {target.gpu for target in table.targets if target.gpu}
         self.gpus = list(dict.fromkeys([*known, *sorted(targeted | self._ran_on, key=str)]))
-        self.drivers = _drivers(places, table.targets)
+        self._wheels = cache(lambda platform: Wheels(None, matrix.faults, platform))
+        self._ranked_by_driver = cache(self._rank_by_driver)
+        self.answer = cache(self._answer)
 
     def groups(self) -> dict[str, list[Gpu]]:
         """The GPUs as the menu lists them: by generation, the newest first."""
@@ -88,51 +89,53 @@ class Picker:
 
     def representative(self, gpu: Gpu) -> Gpu:
         """A nameless GPU that gets the same answers, or the GPU itself if anything tells it apart."""
-        if gpu.model is None or gpu in self._ran_on or gpu.model in self._named_by_faults or gpu.platform:
+        if gpu.model is None:
+            is_special = gpu in self.gpus or gpu.capability in self._capabilities_run
+        else:
+            is_special = gpu in self._ran_on or gpu.model in self._named_by_faults or gpu.platform is not None
+        if is_special:
             return gpu
         return Gpu(GEFORCE_NAME if gpu.is_geforce else NAME, gpu.capability)
 
-    def answer(self, target: Target) -> Answer:
-        return _answer(self._ranked(target))
+    def _answer(self, target: Target) -> Answer:
+        """For one of the matrix's targets, whose driver may be any version."""
+        judged = [Judged(number, self.images[number].judge.verdict(target)) for number in self._fitting(target.gpu)]
+        return self._from_ranked(target, sorted(judged, key=_rank))
 
-    def answers_by_driver(self, gpu: Gpu) -> Iterator[Answer]:
+    def answers_by_driver(self, gpu: Gpu) -> list[Answer]:
         """The answer with no driver named, and then for each of `drivers`."""
-        without_driver = self._ranked(Target("", gpu))
-        yield _answer(without_driver)
+        by_driver = self._ranked_by_driver(gpu)
+        return [self._from_ranked(Target("", gpu, driver), ranked) for driver, ranked in by_driver.items()]
 
-        # Where nothing has run, a driver can only make a verdict worse, and one too old stays so further down.
-        may_have_run = gpu in self._ran_on or gpu.model is None
-        bounds = without_driver
-        if may_have_run:
-            bounds = [Judged(image, BEST_VERDICT) for image in range(len(self.images))]
-        hopeless = {bound.image for bound in bounds if bound.verdict.verdict == "bad"}
-        previous = bounds
-        for driver in self.drivers:
-            target = Target("", gpu, driver)
-            ranked = self._ranked_within(bounds, hopeless, target)
-            if not may_have_run:
-                hopeless.update(judged.image for judged in ranked if _has_reason(judged, "driver-too-old"))
-            if not ranked and previous:
-                ranked = [self._judge(previous[0].image, target)]
-            yield _answer(ranked)
-            previous = ranked
+    def _fitting(self, gpu: Gpu | None) -> list[int]:
+        """The images for the processor that the GPU comes with, or all."""
+        platform = gpu.platform if gpu else None
+        return [number for number, image in enumerate(self.images) if platform in (None, image.choice.platform)]
 
-    def _judge(self, image: int, target: Target) -> Judged:
-        return Judged(image, self.images[image].verdict(target))
-
-    def _ranked(self, target: Target) -> list[Judged]:
-        return sorted((self._judge(image, target) for image in range(len(self.images))), key=_rank)
-
-    def _ranked_within(self, bounds: list[Judged], hopeless: set[int], target: Target) -> list[Judged]:
-        """Judges images in the order of the best verdict that each can get, until no other can be among the shown."""
-        ranked: list[Judged] = []
-        for bound in bounds:
-            if len(ranked) >= SHOWN and _rank(ranked[SHOWN - 1]) < _rank(bound):
-                break
-            if bound.image not in hopeless:
-                ranked.append(self._judge(bound.image, target))
-                ranked.sort(key=_rank)
+    def _rank_by_driver(self, gpu: Gpu) -> dict[str | None, list[Judged]]:
+        sheets = {number: self.images[number].verdicts_on(gpu) for number in self._fitting(gpu)}
+        ranked = {}
+        for position, driver in enumerate([None, *self.drivers]):
+            judged = (Judged(number, sheet[position]) for number, sheet in sheets.items())
+            ranked[driver] = sorted(judged, key=_rank)
         return ranked
+
+    def _from_ranked(self, target: Target, ranked: list[Judged]) -> Answer:
+        gpu = target.gpu
+
+        def best_with(driver: str) -> tuple[str, Verdict] | None:
+            assert gpu
+            rivals = _usable(self._ranked_by_driver(self.representative(gpu))[driver])
+            return (self.images[rivals[0].image].choice.cell, rivals[0].verdict) if rivals else None
+
+        usable = _usable(ranked)
+        wheels = self._wheels((gpu and gpu.platform) or releases.X86_64)
+        changes = remedies.remedies(target, usable[0].verdict if usable else None, best_with, wheels)
+        if usable:
+            return Answer(usable, remedies=changes)
+        with_kernels = [judged for judged in ranked if not judged.verdict.has_reason("no-kernels")]
+        cured = [judged for judged in with_kernels if self.images[judged.image].choice.cell == changes[0].cell]
+        return Answer([], next(iter(cured + with_kernels), None), changes)
 
 
 def _tie_breaker(image: Image) -> tuple[Any, ...]:
@@ -141,48 +144,11 @@ def _tie_breaker(image: Image) -> tuple[Any, ...]:
 
 
 def _rank(judged: Judged) -> tuple[Any, ...]:
-    return *judged.verdict.rank, judged.image
+    return judged.verdict.rank, judged.image
 
 
-def _has_reason(judged: Judged, reason_id: str) -> bool:
-    return any(reason.id == reason_id for reason in judged.verdict.reasons)
-
-
-def _answer(ranked: list[Judged]) -> Answer:
-    usable = [judged for judged in ranked[:SHOWN] if judged.verdict.verdict != "bad"]
-    if usable or not ranked:
-        return Answer(usable)
-    with_kernels = (judged for judged in ranked if not _has_reason(judged, "no-kernels"))
-    return Answer([], closest=next(with_kernels, ranked[0]))
-
-
-def _images(row: Row, faults: Sequence[Fault]) -> Iterator[Image]:
-    judges = [published_judge(row.cell, row.evidence, published, faults) for published in row.evidence.published]
-    judges.append(Judge(row.cell, row.evidence, faults))
-    on_gpu = choices(row.cell, row.evidence, Target("", Gpu(NAME, "8.0")), faults)
-    on_cpu = choices(row.cell, row.evidence, CPU, faults)
-    # Today's build comes last, and is left out when it is one of the published images.
-    for gpu_choice, cpu_choice, judge in zip(on_gpu, on_cpu, judges, strict=False):
-        yield Image(gpu_choice, cpu_choice.command, judge.verdict)
-
-
-def _gpu_places(row: Row) -> Iterator[Place]:
-    """The GPUs and drivers that a cell's evidence is about."""
-    yield from row.evidence.rulings.gpu_places
-    for published in row.evidence.published:
-        yield from published.rulings.gpu_places
-
-
-def _gpus_of(places: set[Place], matrix: Matrix) -> set[Gpu]:
-    """Reads each name as `gpus.is_instance` does: among the shipped models, alone or with one of the user's."""
-    extras = [{}, *({model: capability} for model, capability in matrix.gpus.items())]
-    matched = set()
-    for name in {place.model or "" for place in places}:
-        for extra in extras:
-            gpu = gpus.find_model(name, extra)
-            if gpu:
-                matched.add(gpu)
-    return matched
+def _usable(ranked: Sequence[Judged]) -> list[Judged]:
+    return [judged for judged in ranked[:SHOWN] if judged.verdict.verdict != "bad"]
 
 
 def _models_named_by(faults: list[Fault]) -> set[str]:
@@ -195,12 +161,8 @@ def _models_named_by(faults: list[Fault]) -> set[str]:
 
 def _drivers(places: set[Place], targets: list[Target]) -> list[str]:
     """The branches that CUDA's releases or the runs name, and the targets' drivers, newest first."""
-    cuda = facts.load("cuda")
-    versions = {place.branch for place in places}
-    versions.update(major["driver"] for major in cuda["majors"].values())
-    for toolkit in cuda["toolkits"].values():
-        versions.update([toolkit["branch"], *toolkit.get("older", ())])
-    drivers = {str(version).partition(".")[0] for version in versions}
+    drivers = {str(place.branch).partition(".")[0] for place in places}
+    drivers.update(remedies.branches())
     drivers.update(target.driver for target in targets if target.driver)
     # A bare branch stands for its newest driver.
     return sorted(filter(numbers, drivers), key=lambda driver: (*numbers(driver), 1000), reverse=True)

@@ -1,15 +1,21 @@
-"""The picker's answers as the JSON that picker.js reads. Equal values are stored once, and referred to by number."""
+"""The picker's answers as the JSON that the scripts read. Equal values are stored once, and referred to by number."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
-from builder.matrix.cells import CPU
+from builder import facts
+from builder.facts import gpus
+from builder.facts.gpus import Gpu
+from builder.matrix.cells import CPU, Target
+from builder.report import commands
 from builder.report.fault_pages import FaultLinks
 from builder.report.markup import clean, safe_link, source_name
-from builder.report.picker import GEFORCE_NAME, NAME, Answer, Image, Picker
+from builder.report.picker import Answer, Picker
+from builder.report.picker_images import GEFORCE_NAME, NAME, Image
 from builder.results.reasons import Reason
+from builder.verdicts.cures import without_cure
+from builder.verdicts.remedies import Remedy
 from builder.verdicts.verdict import Verdict
-from probes.protocol.faults.model import Fault
 
 Value = TypeVar("Value", bound=Hashable)
 
@@ -27,71 +33,142 @@ class Numbering(Generic[Value]):
         return list(self._numbers)
 
 
-class Tables:
-    """A sheet has an answer for each driver, an answer has images with their verdicts, and a verdict has reasons."""
+class VerdictTables:
+    """A verdict has reasons, each with its links and its cure."""
 
     def __init__(self, links: FaultLinks) -> None:
         self._links = links
-        self.sheets = Numbering[tuple[int, ...]]()
-        self.answers = Numbering[tuple[tuple[int, int], ...]]()
-        self.verdicts = Numbering[tuple[str, str, str, tuple[int, ...]]]()
-        self.reasons = Numbering[tuple[str, str | None, str | None]]()
+        self._verdicts = Numbering[tuple[str, str, str, tuple[int, ...]]]()
+        self._reasons = Numbering[tuple[Reason, str | None]]()
+        self._numbers: dict[int, tuple[Verdict, int]] = {}  # by identity, since many drivers share one verdict
 
-    def add_sheet(self, answers: Iterable[Answer]) -> int:
-        return self.sheets.number(tuple(map(self._add_answer, answers)))
+    def add(self, image: Image, verdict: Verdict, target: Target) -> int:
+        if id(verdict) not in self._numbers:
+            cured = zip(verdict.reasons, image.cures.of(verdict, target), strict=True)
+            self._numbers[id(verdict)] = verdict, self._number(verdict, tuple(map(self._reasons.number, cured)))
+        return self._numbers[id(verdict)][1]
 
-    def _add_answer(self, answer: Answer) -> int:
+    def add_without_reasons(self, verdict: Verdict) -> int:
+        return self._number(verdict, ())
+
+    def data(self) -> dict[str, Any]:
+        reasons = [self._reason_data(reason, cure) for reason, cure in self._reasons.values()]
+        return {"verdicts": self._verdicts.values(), "reasons": reasons}
+
+    def _number(self, verdict: Verdict, reasons: tuple[int, ...]) -> int:
+        return self._verdicts.number((verdict.verdict, verdict.evidence, verdict.scope, reasons))
+
+    def _reason_data(self, reason: Reason, cure: str | None) -> list[str | None]:
+        link = safe_link(reason.url)
+        link_name = source_name(link) if link else None
+        page = self._links.page(reason.id, reason.url)
+        return [_text(without_cure(reason.text, cure)), link, link_name, page, _text(cure) if cure else None]
+
+
+class AnswerTables:
+    """A sheet has an answer for each driver, and an answer has images with their verdicts, and remedies."""
+
+    def __init__(self, picker: Picker, links: FaultLinks) -> None:
+        self._picker = picker
+        self._verdicts = VerdictTables(links)
+        self._answers = Numbering[tuple[tuple[tuple[int, int], ...], tuple[int, ...]]]()
+        self._remedies = Numbering[tuple[str, str | None, str | None, str | None]]()
+
+    def sheet(self, answers: Iterable[Answer], targets: Iterable[Target]) -> list[int]:
+        return [self._add_answer(answer, target) for answer, target in zip(answers, targets, strict=True)]
+
+    def data(self) -> dict[str, Any]:
+        return {"answers": self._answers.values(), "remedies": self._remedies.values(), **self._verdicts.data()}
+
+    def _add_answer(self, answer: Answer, target: Target) -> int:
         shown = [answer.closest] if answer.closest else answer.best
         entries = []
-        for position, judged in enumerate(shown):
-            entries.append((judged.image, self._add_verdict(judged.verdict, with_reasons=position == 0)))
-        return self.answers.number(tuple(entries))
+        for position, (image, verdict) in enumerate(shown):
+            if position == 0:
+                entries.append((image, self._verdicts.add(self._picker.images[image], verdict, target)))
+            else:
+                entries.append((image, self._verdicts.add_without_reasons(verdict)))
+        return self._answers.number((tuple(entries), tuple(map(self._add_remedy, answer.remedies))))
 
-    def _add_verdict(self, verdict: Verdict, *, with_reasons: bool) -> int:
-        reasons = verdict.reasons if with_reasons else []
-        reason_numbers = tuple(map(self._add_reason, reasons))
-        return self.verdicts.number((verdict.verdict, verdict.evidence, verdict.scope, reason_numbers))
-
-    def _add_reason(self, reason: Reason) -> int:
-        return self.reasons.number((reason.text, reason.url, self._links.page(reason.id, reason.url)))
+    def _add_remedy(self, remedy: Remedy) -> int:
+        block = remedy.wheel.block(self._picker.matrix.cells) if remedy.wheel else None
+        return self._remedies.number((remedy.text, remedy.driver, remedy.cell, block))
 
 
-def picker_data(picker: Picker, own_faults: Sequence[Fault] = ()) -> dict[str, Any]:
-    tables = Tables(FaultLinks(own_faults))
-    sheet_by_representative = {}
-    sheet_by_name = {}
-    for gpu in picker.gpus:
-        representative = picker.representative(gpu)
-        if representative not in sheet_by_representative:
-            sheet_by_representative[representative] = tables.add_sheet(picker.answers_by_driver(representative))
-        sheet_by_name[str(gpu)] = sheet_by_representative[representative]
-    sheet_by_name[CPU.name] = tables.add_sheet([picker.answer(CPU)])
+class PickerData:
+    """What all pages share, and what each cell's page adds."""
+
+    def __init__(self, picker: Picker, advice: commands.Commands) -> None:
+        self._picker = picker
+        self._commands = advice
+        self._links = FaultLinks(picker.matrix.faults)
+        models = [gpu for gpu in picker.gpus if gpu.model]
+        # A variant, such as an RTX 4070 Ti, is another GPU than its base model.
+        self._variants = {str(gpu): picker.representative(Gpu(f"{gpu} variant", gpu.capability)) for gpu in models}
+        bare = [Gpu(None, gpu.capability) for gpu in models]
+        self._named = {str(gpu): picker.representative(gpu) for gpu in (*picker.gpus, *bare)}
+        representatives = dict.fromkeys([*self._named.values(), *self._variants.values()])
+        self._targets = {
+            gpu: [Target("", gpu, driver) for driver in (None, *picker.drivers)] for gpu in representatives
+        }
+
+    def shared(self) -> dict[str, Any]:
+        picker = self._picker
+        tables = AnswerTables(picker, self._links)
+        sheets = {CPU.name: tables.sheet([picker.answer(CPU)], [CPU])}
+        for gpu, targets in self._targets.items():
+            sheets[_key(gpu)] = tables.sheet(picker.answers_by_driver(gpu), targets)
+        return {
+            "drivers": ["", *picker.drivers],
+            "menu": [(title, list(map(str, group))) for title, group in picker.groups().items()],
+            "gpus": {CPU.name: CPU.name} | {name: _key(gpu) for name, gpu in self._named.items()},
+            "variants": {name: _key(gpu) for name, gpu in self._variants.items()},
+            "spellings": _spellings(picker.matrix.gpus),
+            "sheets": sheets,
+            "images": [self._image_data(image) for image in picker.images],
+            **tables.data(),
+        }
+
+    def of_cell(self, images: Sequence[Image]) -> dict[str, Any]:
+        """The verdicts of a cell's images on every GPU and driver."""
+        tables = VerdictTables(self._links)
+        shown = []
+        for image in images:
+            sheets = {CPU.name: [tables.add(image, image.judge.verdict(CPU), CPU)]}
+            for gpu, targets in self._targets.items():
+                verdicts = zip(image.verdicts_on(gpu), targets, strict=True)
+                sheets[_key(gpu)] = [tables.add(image, verdict, target) for verdict, target in verdicts]
+            shown.append({"sheets": sheets, "cell": image.choice.cell, "digest": image.choice.digest})
+        return {"drivers": ["", *self._picker.drivers], "images": shown, **tables.data()}
+
+    def _image_data(self, image: Image) -> dict[str, Any]:
+        choice = image.choice
+        shown = {"cell": choice.cell, "torch": choice.torch, "cuda": choice.cuda, "digest": choice.digest}
+        data: dict[str, Any] = {key: clean(value) if value else value for key, value in shown.items()}
+        data["command"] = self._commands.start(image, uses_gpu=True).data()
+        data["cpu_command"] = self._commands.start(image, uses_gpu=False).data()
+        return data
+
+
+def _key(gpu: Gpu) -> str:
+    """The name of a representative's sheet."""
+    return f"{gpu.model or ''}/{gpu.capability}".replace(NAME, "*")
+
+
+def _text(text: str) -> str:
+    return clean(text).replace(GEFORCE_NAME, NAME)
+
+
+def _spellings(own_models: dict[str, str]) -> dict[str, Any]:
+    """What gpus.js needs in order to read a name as `gpus.parse` does."""
+    known = facts.load("gpus")
     return {
-        "drivers": ["", *picker.drivers],
-        "gpus": sheet_by_name,
-        "sheets": tables.sheets.values(),
-        "answers": tables.answers.values(),
-        "verdicts": tables.verdicts.values(),
-        "reasons": [(*_reason_data(text, url), page) for text, url, page in tables.reasons.values()],
-        "images": [_image_data(image) for image in picker.images],
+        "models": list(gpus.known_models() | own_models),
+        "own": list(own_models),
+        "aws": list(known["aws"].items()),
+        "google": list(known["google"].items()),
+        "variants": gpus.VARIANTS,
+        "otherMakers": gpus.OTHER_MAKERS,
+        "saysGpu": gpus.SAYS_GPU,
+        "detail": gpus.DETAIL,
     }
-
-
-def _reason_data(text: str, url: str | None) -> tuple[str, str | None, str | None]:
-    link = safe_link(url)
-    link_name = source_name(link) if link else None
-    return clean(text).replace(GEFORCE_NAME, NAME), link, link_name
-
-
-def _image_data(image: Image) -> dict[str, Any]:
-    choice = image.choice
-    shown = {
-        "cell": choice.cell,
-        "torch": choice.torch,
-        "cuda": choice.cuda,
-        "image": choice.image,
-        "digest": choice.digest,
-        "command": choice.command,
-        "cpu_command": image.cpu_command,
-    }
-    return {key: clean(value) if value else value for key, value in shown.items()}

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from builder.report import carried
 from builder.report.text import escape
 from builder.util import ownership
 from probes.protocol.faults.table import shipped
@@ -30,7 +31,7 @@ SHAPES = {
     "site.js": rb"\A// The pages read without this\. It adds the picker, ",
 }
 PAGES = ("index.html", "probes.html", "sweep.html", "upgrades.html", "faults.html", "reported.html")
-ALWAYS = (*PAGES, "badge.svg", *(name for name in SHAPES if name not in CHANGES))
+ALWAYS = (*PAGES, "badge.svg", "answers.js", carried.FILE_NAME, *(name for name in SHAPES if name not in CHANGES))
 
 
 def check(folder: Path, cells: Iterable[str], *, with_changes: bool) -> None:

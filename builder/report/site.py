@@ -2,19 +2,24 @@
 
 import json
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from builder.facts import sweep
 from builder.matrix.cells import Matrix, Target
+from builder.matrix.project import Project
 from builder.report import cell_page, commit_words, fault_pages, news, probe_views, release_sheets, reported_page
 from builder.report.badge import badge, of_releases
+from builder.report.carried import FILE_NAME
+from builder.report.carried.archive import archive
+from builder.report.commands import Commands
+from builder.report.cured import way_out
 from builder.report.junit import junit
 from builder.report.machines import machines_of
 from builder.report.markup import TEMPLATES, render
 from builder.report.own_sheets import own_sheets
 from builder.report.picker import Picker
-from builder.report.picker_data import picker_data
+from builder.report.picker_data import PickerData
 from builder.report.schemas import result_schema, table_schema
 from builder.report.table import Table
 from builder.report.upgrades import of_cells
@@ -22,19 +27,31 @@ from builder.verdicts.changes import Change
 
 # site.css and site.js are these parts, joined in this order.
 STYLES = ("base", "states", "index", "cell", "probes", "own", "faults", "origin", "narrow")
-SCRIPTS = ("basics", "picker", "filters", "tables", "faults", "badge", "start")
+SCRIPTS = (
+    *("basics", "address", "commands", "gpus", "verdicts", "picker"),
+    *("filters", "tables", "view", "faults", "badge", "start"),
+)
 
 
-def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> Iterator[tuple[str, str]]:
+def site_files(project: Project, table: Table, changes: list[Change] | None) -> Iterator[tuple[str, str | bytes]]:
     """Yields each file's path and content. The index comes last, so that its links hold while a reader has it open."""
     yield "site.css", _joined(f"styles/{name}.css" for name in STYLES)
     yield "site.js", _joined(f"scripts/{name}.js" for name in SCRIPTS)
     yield ".nojekyll", ""  # so that GitHub Pages serves the files as they are
-    page = _page_renderer(table, matrix)
+    yield FILE_NAME, archive(project, table)
+    matrix = project.matrix
+    picker = Picker(table, matrix)
+    advice = Commands(table.origin)
+    data = PickerData(picker, advice)
+    yield "answers.js", render("answers.js", data=data.shared())
+    page = partial(_page_renderer(table, matrix), commands=advice, way_out=cache(partial(way_out, picker)))
     for row in table.rows:
         name = row.cell.name
         cell_changes = [change for change in changes or [] if change.cell == name]
-        yield f"cells/{name}.html", page("cell.html", changes=cell_changes, **cell_page.values(row))
+        yield (
+            f"cells/{name}.html",
+            page("cell.html", changes=cell_changes, **cell_page.values(row, picker, data, advice)),
+        )
         yield f"badges/{name}.svg", badge(row)
     sheets = release_sheets.sheets(table, matrix.faults)
     yield "probes.html", page("probes.html", sheets=sheets, own=own_sheets(table))
@@ -47,7 +64,7 @@ def site_files(table: Table, matrix: Matrix, changes: list[Change] | None) -> It
     yield "junit.xml", junit(table)
     yield "result.schema.json", json.dumps(result_schema(), indent=2) + "\n"
     yield "table.schema.json", json.dumps(table_schema(), indent=2) + "\n"
-    yield "index.html", page("index.html", badge_text=badge_text, **_index_values(table, matrix, changes))
+    yield "index.html", page("index.html", badge_text=badge_text, **_index_values(table, changes))
 
 
 def _joined(parts: Iterator[str]) -> str:
@@ -69,12 +86,9 @@ def _page_renderer(table: Table, matrix: Matrix) -> Callable[..., str]:
     )
 
 
-def _index_values(table: Table, matrix: Matrix, changes: list[Change] | None) -> dict[str, Any]:
-    picker = Picker(table, matrix)
+def _index_values(table: Table, changes: list[Change] | None) -> dict[str, Any]:
     return {
         "changes": None if changes is None else news.most_urgent_first(changes),
-        "picker": picker,
-        "picker_data": picker_data(picker, matrix.faults),
         "start": _best_known_gpu(table),
         "machines": machines_of(table),
     }

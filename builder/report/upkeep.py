@@ -17,10 +17,10 @@ from builder.report import signatures
 from builder.report.table import Row, Table
 from builder.util import files
 from builder.verdicts.changes import Change
-from probes.protocol import faults
+from probes.protocol.bundle import IMPORT_ROOT
 
 PACKAGE = Path(__file__).parents[1]
-TABLE_OF_FAULTS = Path(faults.__file__).parent
+PROBES = IMPORT_ROOT / "probes"
 
 
 def update_site(project: Project, table: Table, table_data: dict[str, Any], changes: list[Change] | None) -> None:
@@ -49,7 +49,7 @@ def _draw(project: Project, table: Table, changes: list[Change] | None) -> list[
     from builder.report.site import site_files  # only now, since a site that is current needs none of it
 
     names = []
-    for name, content in site_files(table, project.matrix, changes):
+    for name, content in site_files(project, table, changes):
         path = project.report / name
         # An empty file, such as .nojekyll, only has to be there, and the user's own serves as well.
         if content or not os.path.lexists(path):
@@ -62,6 +62,7 @@ def _hash_of_sources(project: Project, table: Table, table_data: dict[str, Any],
     """A hash of all that the site is made from, this program included."""
     rows = [_row_sources(row) for row in table.rows]
     own_faults = repr(project.matrix.faults)
+    rows.append([cell.name for cell in project.matrix.cells])  # torchmatrix.pyz has those that are not listed too
     program = _stamps(_program_files())
     news = [repr(changes), repr(table.earlier), [reported.result.text() for reported in table.reported]]
     return files.fingerprint([table_data, rows, repr(project.matrix.gpus), own_faults, news, program])
@@ -85,7 +86,7 @@ def _row_sources(row: Row) -> list[Any]:
 
 def _program_files() -> list[Path]:
     paths = []
-    for folder, subfolders, names in itertools.chain(os.walk(PACKAGE), os.walk(TABLE_OF_FAULTS)):
+    for folder, subfolders, names in itertools.chain(os.walk(PACKAGE), os.walk(PROBES)):
         subfolders[:] = [name for name in subfolders if name != "__pycache__"]
         paths += [Path(folder, name) for name in names]
     return sorted(paths)

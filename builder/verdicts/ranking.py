@@ -11,6 +11,7 @@ from builder.matrix.cells import Cell, Target
 from builder.results.known_good import KnownGood
 from builder.results.models import Record
 from builder.verdicts import lag
+from builder.verdicts.cures import Cures
 from builder.verdicts.evidence import Evidence
 from builder.verdicts.judge import Judge, published_judge
 from builder.verdicts.verdict import Verdict
@@ -33,6 +34,7 @@ class Choice:
     compiler: bool = True
     named: dict[str, str] = field(default_factory=dict)  # the versions of the packages that the user named
     behind: tuple[str, ...] = ()  # those of them that another image has much newer
+    cures: tuple[str | None, ...] = ()  # one for each of the verdict's reasons
 
     @property
     def rank(self) -> tuple[Any, ...]:
@@ -60,11 +62,14 @@ def choices(cell: Cell, evidence: Evidence, target: Target, own_faults: Sequence
     for published in evidence.published:
         judge = published_judge(cell, evidence, published, own_faults)
         choice = _published_choice(cell, published.entry, judge.verdict(target), target)
-        yield replace(choice, named=lag.named_versions(cell, judge.stack.packages))
+        cures = Cures(judge.stack, published.results, own_faults).of(choice.verdict, target)
+        yield replace(choice, named=lag.named_versions(cell, judge.stack.packages), cures=cures)
     newest = evidence.newest_image
     is_published = newest is not None and any(newest.image == other.entry.image for other in evidence.published)
     if not is_published:
-        yield _todays_choice(cell, newest, Judge(cell, evidence, own_faults), target)
+        judge = Judge(cell, evidence, own_faults)
+        choice = _todays_choice(cell, newest, judge, target)
+        yield replace(choice, cures=Cures(judge.stack, evidence.current, own_faults).of(choice.verdict, target))
 
 
 def _published_choice(cell: Cell, entry: KnownGood, verdict: Verdict, target: Target) -> Choice:

@@ -1,9 +1,12 @@
 """Which of PyTorch's own wheels would suit a GPU, by the facts alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
 
-from builder.facts import bases, ranges, releases, versions
+from builder.facts import bases, cuda, kernels, ranges, releases, versions
+from builder.facts.gpus import Gpu
 from builder.facts.releases import Release
 from builder.matrix.cells import Cell, Target
 from builder.verdicts import software
@@ -14,6 +17,16 @@ from builder.verdicts.verdict import Verdict
 from probes.protocol.faults.model import Fault
 
 PLAIN_BASE = "ubuntu:22.04"
+
+
+class Wheel(NamedTuple):
+    torch: str
+    flavour: str
+    python: str
+
+    def has_kernels(self, capability: str, platform: str) -> bool | None:
+        """None where the facts do not list its architectures."""
+        return _has_kernels(self, capability, platform)
 
 
 @dataclass(frozen=True)
@@ -55,25 +68,92 @@ def verdict_by_facts(stack: Stack, target: Target, own_faults: Sequence[Fault] =
     return Judge(None, Evidence(), own_faults, stack).verdict(target)
 
 
-def suggest(
-    target: Target, torch: str | None = None, own_faults: Sequence[Fault] = (), platform: str = releases.X86_64
-) -> list[Suggestion]:
-    """Every release and flavour, or those of one `torch`: the best verdict first, then the newest."""
-    suggestions = []
+class Wheels:
+    """PyTorch's wheels for a platform, or those of one `torch`, the newest first."""
+
+    def __init__(
+        self, torch: str | None = None, own_faults: Sequence[Fault] = (), platform: str = releases.X86_64
+    ) -> None:
+        self.platform = platform
+        self._own_faults = own_faults
+        # The site asks about hundreds of targets.
+        self._judge = cache(self._make_judge)
+        self.with_kernels = cache(self._with_kernels)
+        self.judged = cache(self._judged)
+        self.best = cache(self._best)
+        self._listed = list(_listed(torch))
+
+    def __bool__(self) -> bool:
+        return bool(self._listed)
+
+    def _best(self, target: Target) -> Suggestion | None:
+        """The newest wheel with the best verdict, unless that is `bad`."""
+        best = None
+        for wheel in self.with_kernels(target.gpu):
+            if _lacks_driver(wheel, target):
+                continue
+            # A driver can only make a prediction worse.
+            if best and _rank(self.judged(wheel, Target("", target.gpu))) >= _rank(best):
+                continue
+            suggestion = self.judged(wheel, target)
+            if suggestion.verdict.verdict == "likely":
+                return suggestion  # the best that a prediction can be
+            if suggestion.verdict.verdict != "bad" and (best is None or _rank(suggestion) < _rank(best)):
+                best = suggestion
+        return best
+
+    def made_for(self, gpu: Gpu | None) -> list[Wheel]:
+        """The CUDA wheels for a GPU, and the CPU wheels for none."""
+        return [wheel for wheel in self._listed if (wheel.flavour == "cpu") == (gpu is None)]
+
+    def _with_kernels(self, gpu: Gpu | None) -> list[Wheel]:
+        """Those that are not known to lack the GPU's kernels."""
+        if gpu is None:
+            return self.made_for(gpu)
+        return [wheel for wheel in self.made_for(gpu) if wheel.has_kernels(gpu.capability, self.platform) is not False]
+
+    def _judged(self, wheel: Wheel, target: Target) -> Suggestion:
+        """The wheel on the base where it does best."""
+        on_bases = []
+        for base in _bases(wheel.flavour):
+            verdict = self._judge(wheel, base).verdict(target)
+            on_bases.append(Suggestion(wheel.torch, wheel.flavour, wheel.python, base, verdict, self.platform))
+            if verdict.verdict == "likely":
+                break
+        return min(on_bases, key=_rank)
+
+    def _make_judge(self, wheel: Wheel, base: str) -> Judge:
+        stack = replace(software.of_release(wheel.torch, wheel.flavour, base, self.platform), python=wheel.python)
+        return Judge(None, Evidence(), self._own_faults, stack)
+
+
+def _listed(torch: str | None) -> Iterator[Wheel]:
     for release in reversed(releases.releases().values()):
         version = _version_in(release, torch)
         if version is None:
             continue
         python = ranges.default_python(version, None) or release.python[0]
-        flavours = _pypi_first(release) if target.gpu else ["cpu"]
-        for flavour in flavours:
-            on_bases = []
-            for base in _bases(flavour):
-                stack = replace(software.of_release(version, flavour, base, platform), python=python)
-                verdict = verdict_by_facts(stack, target, own_faults)
-                on_bases.append(Suggestion(version, flavour, python, base, verdict, platform))
-            suggestions.append(min(on_bases, key=_rank))
-    return sorted(suggestions, key=_rank)
+        for flavour in (*_pypi_first(release), "cpu"):
+            yield Wheel(version, flavour, python)
+
+
+@cache
+def _has_kernels(wheel: Wheel, capability: str, platform: str) -> bool | None:
+    architectures = releases.architectures(wheel.torch, wheel.flavour, platform)
+    if architectures is not None:
+        return kernels.fit(architectures, capability) is not None
+    oldest = cuda.oldest_capability(versions.toolkit(wheel.flavour))
+    if oldest and versions.numbers(capability) < versions.numbers(oldest):
+        return False
+    return None
+
+
+def _lacks_driver(wheel: Wheel, target: Target) -> bool:
+    """A quick test that spares most of the judging under an old driver."""
+    if not (target.gpu and target.driver):
+        return False
+    floors = [cuda.driver_floor(versions.toolkit(wheel.flavour)), cuda.gpu_branch(target.gpu.capability)]
+    return any(cuda.is_older(target.driver, str(floor)) for floor in floors if floor)
 
 
 def _version_in(release: Release, wanted: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """A verdict, as plan and table.json show it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from builder.results.models import SCOPES, Scope
@@ -22,10 +23,14 @@ class Verdict:
     scope: Scope = "image"
     reasons: list[Reason] = field(default_factory=list)
 
-    @property
+    def has_reason(self, reason_id: str) -> bool:
+        return any(reason.id == reason_id for reason in self.reasons)
+
+    @cached_property
     def rank(self) -> tuple[int, int, int]:
         """Lower is better."""
         return BEST_FIRST.index(self.verdict), STRONGEST_FIRST.index(self.evidence), SCOPES.index(self.scope)
 
     def data(self) -> dict[str, Any]:
-        return vars(self) | {"reasons": [vars(reason) for reason in self.reasons]}
+        reasons = [vars(reason) for reason in self.reasons]
+        return {"verdict": self.verdict, "evidence": self.evidence, "scope": self.scope, "reasons": reasons}

@@ -59,7 +59,7 @@ class Project:
         return path
 
     def read(self, name):
-        return (self.path / name).read_text(encoding="utf-8")
+        return (self.path / name).read_text(encoding="utf-8", errors="replace")
 
     def files(self):
         return sorted(path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if path.is_file())

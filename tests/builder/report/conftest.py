@@ -1,14 +1,13 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.builder.report.lab import Lab, eventful
-from tests.conftest import required
-from tests.support import Unavailable
+from tests.support.browser import chromium, serving
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-gpu"]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -29,13 +28,46 @@ def nights(tmp_path_factory, own_cache):
     return eventful(tmp_path_factory.mktemp("nights"))
 
 
+@pytest.fixture(scope="package")
+def shipped_site(tmp_path_factory, own_cache):
+    """The shipped matrix with its locks, reported. Shared, so only for reading."""
+    root = tmp_path_factory.mktemp("shipped")
+    shutil.copytree(ROOT / "images", root / "images")
+    lab = Lab(root, (ROOT / "matrix.yaml").read_text("utf-8"))
+    lab.write_report()
+    return lab
+
+
 @pytest.fixture(scope="module")
 def browser():
-    with required():
-        program = next(filter(None, map(shutil.which, BROWSERS)), None)
-        if program is None:
-            raise Unavailable("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
+    with chromium() as launched:
+        yield launched
 
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+@pytest.fixture
+def visit(browser, nights):
+    """Opens a page, and afterwards insists that nothing went wrong and that nothing outside was asked for."""
+    contexts, trouble = [], []
+
+    def visit(name="index.html", root=None, **options):
+        root = root or f"{nights.report.as_uri()}/"
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", trouble.append)
+        page.on("dialog", trouble.append)
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("request", lambda request: request.url.startswith(root) or trouble.append(request.url))
+        page.goto(root + name)
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert trouble == []
+
+
+@pytest.fixture
+def served(nights):
+    """The report's address under a sub-path, as on GitHub Pages."""
+    with serving(nights.root) as root:
+        yield f"{root}report/"

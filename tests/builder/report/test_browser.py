@@ -1,8 +1,5 @@
 """The site in headless Chromium."""
 
-import functools
-import http.server
-import threading
 from urllib.parse import urlsplit
 
 import pytest
@@ -36,38 +33,6 @@ CONTRAST = """() => {
 }"""
 
 
-@pytest.fixture
-def visit(browser, nights):
-    """Opens a page, and afterwards insists that nothing went wrong and that nothing outside was asked for."""
-    contexts, trouble = [], []
-
-    def visit(name="index.html", root=None, **options):
-        root = root or f"{nights.report.as_uri()}/"
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.on("pageerror", trouble.append)
-        page.on("dialog", trouble.append)
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("request", lambda request: request.url.startswith(root) or trouble.append(request.url))
-        page.goto(root + name)
-        return page
-
-    yield visit
-    for context in contexts:
-        context.close()
-    assert trouble == []
-
-
-@pytest.fixture
-def served(nights):
-    """The report's address under a sub-path, as on GitHub Pages."""
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=nights.root)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}/report/"
-        server.shutdown()
-
-
 def shown(page, selector):
     return page.locator(selector).filter(visible=True).all_text_contents()
 
@@ -79,12 +44,13 @@ def test_the_picker_answers_as_recommend_does(visit, nights, project):
         page.select_option("[name=driver]", driver)
         arguments = ("--matrix", nights.root / "matrix.yaml", "--gpu", gpu, "--driver", driver, "--format", "json")
         best = project.run("recommend", *arguments).json["cells"][0]
-        assert shown(page, "#answer .command code") == [best["command"]]
+        (command,) = shown(page, "#answer .command code")
+        assert command.endswith(best["command"].split(" && ")[-1])
         assert shown(page, "#answer .headline .chip") == [f"{best['verdict']} {best['evidence']}"]
         assert all(reason["text"] in page.inner_text("#answer") for reason in best["reasons"])
     assert urlsplit(page.url).query == "gpu=RTX+3090&driver=560"
     page.reload()
-    assert shown(page, "#answer .command code") == [best["command"]]
+    assert shown(page, "#answer .command code") == [command]
     page.select_option("[name=gpu]", "cpu")
     assert "--gpus" not in page.inner_text("#answer .command code")
 
@@ -93,7 +59,7 @@ def test_the_picker_says_when_nothing_works_or_the_link_is_unknown(visit):
     page = visit("index.html?gpu=rtx5090&driver=535.104.05")
     assert "No image here can work on the RTX 5090 on driver 535" in page.inner_text("#answer")
     assert "The RTX 5090 needs driver 570 or later, not 535." in page.inner_text("#answer")
-    assert shown(page, "#answer .command code") == ["torchmatrix recommend --gpu 'RTX 5090' --driver 535"]
+    assert shown(page, "#answer .command code") == []
     page.goto(page.url.partition("?")[0] + "?gpu=<img src=x onerror=alert(1)>")
     assert "“<img src=x onerror=alert(1)>”, which this page does not list" in page.inner_text(".notice")
 
@@ -104,7 +70,7 @@ def test_it_works_under_a_sub_path_and_copies_the_command(visit, served):
     page.get_by_role("button", name="Copied").wait_for()
     assert page.evaluate("navigator.clipboard.readText()") == page.text_content("#answer .command code")
     page.click("#answer h2 a")
-    page.wait_for_url(f"{served}cells/cu121-torch2.1.html#published")
+    page.wait_for_url(f"{served}cells/cu121-torch2.1.html?gpu=V100#published")
     assert f"({served}badges/cu121-torch2.1.svg)" in page.text_content("#badge code")
     assert page.evaluate("document.querySelector('#badge img').naturalWidth") > 100
     assert SHOWN_AS in page.text_content("#probes")
@@ -132,7 +98,7 @@ def test_probes_can_be_filtered_and_linked_to(visit):
     low_rank = ["eigh/low-rank[float32-512]", "eigh/low-rank[float64-512]"]
     assert shown(page, ".sheet code") == ["linalg/lstsq-rank", *low_rank, "eigh/rank-one"]
     page.locator(".sheet td.advisory a").filter(visible=True).first.click()
-    page.wait_for_url("**/cells/cu121-torch2.1.html#probe~cpu~linalg/lstsq-rank")
+    page.wait_for_url("**/cells/cu121-torch2.1.html?device=cpu&q.probes=rank#probe~cpu~linalg/lstsq-rank")
     assert "Report: https://github.com" in page.inner_text("tbody:target")
     page.select_option("[name=state]", "skipped")
     assert set(shown(page, "#probes tbody th")) == {"fast_jl/parity"}
@@ -180,7 +146,9 @@ def test_every_page_fits_a_phone_and_can_be_read(visit, nights, scheme):
 
 
 def faults_found(page):
-    return page.eval_on_selector_all("#found h3 a", "links => links.map((link) => link.href.match(/([^/]+).html$/)[1])")
+    return page.eval_on_selector_all(
+        "#found h3 a", "links => links.map((link) => link.pathname.match(/([^/]+).html$/)[1])"
+    )
 
 
 def test_a_pasted_traceback_finds_its_fault_and_the_address_keeps_only_the_error(visit, served):
@@ -197,7 +165,7 @@ def test_a_pasted_traceback_finds_its_fault_and_the_address_keeps_only_the_error
     page.focus("#pasted")
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
-    page.wait_for_url("**/faults/lazy-linalg-threads.html")
+    page.wait_for_url("**/faults/lazy-linalg-threads.html?q.faults=*")
     assert page.title().startswith("RuntimeError: lazy wrapper should be called at most once")
 
 

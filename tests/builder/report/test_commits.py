@@ -125,7 +125,7 @@ def test_every_format_names_the_project_the_commit_and_the_earlier_run(lab):
     assert table["project"] == changes["project"]
     assert (table["project"]["commit"]["id"], table["project"]["tested"][0]["id"]) == (head, NEXT.id)
     jsonschema.validate(table | changes, json.loads(lab.read("table.schema.json")))
-    written = "".join(path.read_text("utf-8") for path in lab.report.rglob("*") if path.is_file())
+    written = "".join(path.read_text("utf-8", "replace") for path in lab.report.rglob("*") if path.is_file())
     assert "hunter2" not in written
     assert str(lab.root) not in written
 

@@ -6,40 +6,66 @@ import pytest
 
 from builder.facts import gpus
 from builder.matrix.cells import CPU, Target
+from builder.report.commands import Commands
 from builder.report.markup import clean
-from builder.report.picker import NAME, SHOWN, Picker
-from builder.report.picker_data import picker_data
+from builder.report.picker import SHOWN, Picker
+from builder.report.picker_data import PickerData
+from builder.report.picker_images import DRIVER, NAME
+from builder.verdicts.cures import without_cure
 from builder.verdicts.ranking import ranked
 from tests.builder.report.lab import H100, V100, healthy
 from tests.support.evidence import probe
 
 
-def looked_up(data, gpu, driver):
-    """As picker.js does."""
-    answer = data["answers"][data["sheets"][data["gpus"][gpu]][data["drivers"].index(driver)]]
-    return [(data["images"][image], data["verdicts"][verdict]) for image, verdict in answer]
+def in_words(tables, number, gpu, driver):
+    """A verdict, as verdicts.js shows it."""
+    *verdict, reasons = tables["verdicts"][number]
+    told = [tables["reasons"][reason] for reason in reasons]
+    return verdict, [(text.replace(NAME, gpu).replace(DRIVER, driver), url, cure) for text, url, _, _, cure in told]
+
+
+def expected_words(choice):
+    verdict = choice.verdict
+    cured = zip(verdict.reasons, choice.cures, strict=True)
+    reasons = [(clean(without_cure(reason.text, cure)), reason.url, cure) for reason, cure in cured]
+    return [verdict.verdict, verdict.evidence, verdict.scope], reasons
 
 
 def assert_agreement(lab, choose):
+    """Of the first screen's answers, and of the verdict on each cell's page."""
     matrix, table = lab.project.matrix, lab.table()
     evidence = {row.cell.name: row.evidence for row in table.rows}
-    data = picker_data(Picker(table, matrix))
+    picker = Picker(table, matrix)
+    source = PickerData(picker, Commands(table.origin))
+    data, pages = source.shared(), list(map(source.of_cell, picker.images_by_cell.values()))
     assert set(gpus.known_models()) | set(matrix.gpus) <= set(data["gpus"])
     seen = set()
-    for gpu, driver in [("cpu", ""), *choose([name for name in data["gpus"] if name != "cpu"], data["drivers"])]:
+    for gpu, driver in [("cpu", ""), *choose([str(gpu) for gpu in picker.gpus], data["drivers"])]:
         target = CPU if gpu == "cpu" else Target(gpu, gpus.parse(gpu, matrix.gpus), driver or None)
-        every = ranked(matrix.cells, evidence, target, None, matrix.faults)
-        usable = [choice for choice in every if choice.verdict.verdict != "bad"][:SHOWN]
-        found = looked_up(data, gpu, driver)
-        (first, verdict), command = found[0], "cpu_command" if gpu == "cpu" else "command"
-        # Where nothing works, the page explains one image, and has to do so truly.
-        expected = usable or [choice for choice in every if choice.command == first[command]]
-        assert [(image[command], *shown[:3]) for image, shown in found] == [
-            (one.command, one.verdict.verdict, one.verdict.evidence, one.verdict.scope) for one in expected
-        ], target
-        reasons = [(data["reasons"][index][0].replace(NAME, gpu), data["reasons"][index][1]) for index in verdict[3]]
-        assert reasons == [(clean(one.text), one.url) for one in expected[0].verdict.reasons], target
-        seen.add(verdict[0])
+        every = {(one.cell, one.digest): one for one in ranked(matrix.cells, evidence, target, None, matrix.faults)}
+        sheet, column = data["gpus"][gpu], data["drivers"].index(driver)
+
+        for page in pages:
+            for image in page["images"]:
+                choice = every[image["cell"], image["digest"]]
+                verdict, reasons = in_words(page, image["sheets"][sheet][column], gpu, driver)
+                expected_verdict, expected_reasons = expected_words(choice)
+                if choice.verdict.has_reason("no-kernels"):  # then the driver is left out, since none would help
+                    reasons, expected_reasons = reasons[:1], expected_reasons[:1]
+                assert (verdict, reasons) == (expected_verdict, expected_reasons), (target, choice.cell)
+
+        platform = target.gpu.platform if target.gpu else None
+        usable = [one for one in every.values() if one.verdict.verdict != "bad" and platform in (None, one.platform)]
+        entries, remedies = data["answers"][data["sheets"][sheet][column]]
+        shown = [every[data["images"][image]["cell"], data["images"][image]["digest"]] for image, _ in entries]
+        if usable:
+            assert shown == usable[:SHOWN], target
+        else:
+            assert remedies, target
+            assert not any(choice.verdict.has_reason("no-kernels") for choice in shown), target
+        if shown:
+            assert in_words(data, entries[0][1], gpu, driver) == expected_words(shown[0]), target
+            seen.add(shown[0].verdict.verdict)
     return seen
 
 

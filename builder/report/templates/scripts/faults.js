@@ -55,17 +55,18 @@ function searchFaults(form) {
     return queryFor(text, shown);
   }
 
-  box.value = new URLSearchParams(location.search).get("q") ?? box.value;
-  show();
+  followAddress((query) => {
+    box.value = query.get("q") ?? "";
+    show();
+  });
   form.addEventListener("input", () => {
-    const [url, query] = [new URL(location.href), show()];
-    query ? url.searchParams.set("q", query) : url.searchParams.delete("q");
-    history.replaceState(null, "", url);
+    writeAddress({ q: show() });
+    carryState();
   });
 }
 
 function faultTally(text, found, all) {
   if (!text) return `${all} faults. The search runs in this page.`;
-  if (!found) return "No known fault matches. Try fewer words, or give the error and your versions to “torchmatrix explain”.";
+  if (!found) return "No known fault matches. Try fewer words, or give the error and your versions to “python3 torchmatrix.pyz explain -”.";
   return `${found} of ${all} faults ${found === 1 ? "matches" : "match"}. Check where each applies, since this page does not know your versions.`;
 }

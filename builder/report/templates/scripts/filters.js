@@ -1,8 +1,16 @@
-// Every word has to occur. A version does not match a longer number: 2.1 is not 2.10.
+// Every word has to occur. A version is matched whole, and with the name before it: torch 2.1 is not CUDA 12.1 or 2.10.
 function matcher(query) {
-  const pattern = (word) => word.replace(/[^\w]/g, "\\$&") + (/\d\.\d+$/.test(word) ? "(?!\\d)" : "");
-  const patterns = query.split(/\s+/).filter(Boolean).map((word) => new RegExp(pattern(word), "i"));
+  const words = query.replace(/\b(?:py)?(torch|cuda|python)[\s=:]*v?(?=\d)/gi, "$1").split(/\s+/).filter(Boolean);
+  const patterns = words.map((word) => new RegExp(wordPattern(word), "i"));
   return (text) => patterns.every((regex) => regex.test(text));
+}
+
+function wordPattern(word) {
+  const named = /^(torch|cuda|python)(\d[\d.]*)$/i.exec(word);
+  if (named) return `${named[1]}[ :]?${escaped(named[2])}${word.endsWith(".") ? "" : "(?!\\d)"}`;
+  const before = /^\d+\.\d/.test(word) ? "(?<![\\d.])" : "";
+  const after = /\d\.\d+$/.test(word) ? "(?!\\d)" : "";
+  return before + escaped(word) + after;
 }
 
 function tally(rows, changed) {
@@ -26,18 +34,39 @@ function filterGrid({ q, target, verdict, evidence }, changed) {
   tally(rows, changed);
 }
 
-function filterProbes({ q, state, device }, changed) {
+function filterProbes({ q, state, device, open }, changed) {
   const matches = matcher(q);
   const selector = "#probes .probes tbody, .sheet [data-text]";
   const rows = findAll(selector);
+  const pointed = pointedProbe();
   for (const row of rows) {
     const elsewhere = device && row.closest("[data-device]").dataset.device !== device;
     const name = row.dataset.text ?? findOne("th", row).textContent;
     row.hidden = Boolean(elsewhere || (state && !row.classList.contains(state)) || !matches(name));
+    if (row === pointed) row.hidden = false;
   }
   for (const group of findAll("#probes [data-group], [data-device], [data-device] [data-group]")) {
     group.hidden = findAll(selector, group).every((row) => row.hidden);
-    if (group.tagName === "DETAILS" && (changed || q || state)) group.open = Boolean(q || state);
   }
+  unfold(Boolean(q || state), Boolean(open));
   tally(rows, changed);
+}
+
+// A filter opens the groups, and "Open all" the messages too. What the reader has opened stays until either changes.
+const unfolded = { groups: false, all: false };
+function unfold(isFiltered, all) {
+  const groups = isFiltered || all;
+  if (all !== unfolded.all) for (const details of findAll("#probes details")) details.open = all;
+  if (groups !== unfolded.groups || all !== unfolded.all) for (const group of findAll("details[data-group]")) group.open = groups;
+  Object.assign(unfolded, { groups, all });
+  const button = findOne("[data-expand]");
+  if (button) button.textContent = all ? "Close all" : "Open all";
+}
+
+function startFilters(form) {
+  bind(form, findOne("#grid") ? filterGrid : filterProbes);
+  findOne("[data-expand]")?.addEventListener("click", () => {
+    form.elements.open.value = unfolded.all ? "" : "all";
+    form.dispatchEvent(new Event("input"));
+  });
 }

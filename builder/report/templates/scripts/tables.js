@@ -1,45 +1,64 @@
-// A table is one stop for the Tab key, and the arrow keys move within it.
+// A table is one stop for the Tab key, and the arrow keys reach every link in its body.
 const visible = (node) => !node.closest("[hidden]");
+const linksIn = (part) => findAll("a", part).filter(visible);
 
 function resetTabStop(table, stop) {
-  const links = findAll("tbody td a", table);
-  const chosen = links.includes(stop) ? stop : links.find(visible);
+  const links = findAll("tbody a", table);
+  const shown = links.filter(visible);
+  const chosen = links.includes(stop) ? stop : (shown.find((link) => link.closest("td")) ?? shown[0]);
   for (const link of links) link.tabIndex = link === chosen ? 0 : -1;
-  if (table.id === "grid") for (const link of findAll("tbody th a", table)) link.tabIndex = -1;
 }
 
 function moveWithin(table, event) {
-  const from = event.target.closest("tbody td, tbody th");
+  const from = event.target.closest("tbody a");
   if (!from || event.altKey || event.metaKey || event.ctrlKey) return;
-  const row = [...from.parentElement.cells];
-  const column = findAll("tbody tr", table).map((row) => row.cells[from.cellIndex]);
-  const after = (line) => line.slice(line.indexOf(from) + 1);
-  const paths = {
-    ArrowRight: () => after(row),
-    ArrowLeft: () => after(row.reverse()),
-    ArrowDown: () => after(column),
-    ArrowUp: () => after(column.reverse()),
-    Home: () => row,
-    End: () => row.reverse(),
+  const row = from.closest("tr");
+  const inRow = linksIn(row);
+  const rows = findAll("tbody tr", table).filter((each) => linksIn(each).length);
+  const column = (link) => link.closest("td, th").cellIndex;
+  const distance = (link) => Math.abs(column(link) - column(from));
+  const nearestIn = (other) => other && linksIn(other).sort((a, b) => distance(a) - distance(b))[0];
+  const destinations = {
+    ArrowRight: () => inRow[inRow.indexOf(from) + 1],
+    ArrowLeft: () => inRow[inRow.indexOf(from) - 1],
+    ArrowDown: () => nearestIn(rows[rows.indexOf(row) + 1]),
+    ArrowUp: () => nearestIn(rows[rows.indexOf(row) - 1]),
+    Home: () => inRow[0],
+    End: () => inRow.at(-1),
   };
-  if (!(event.key in paths)) return;
+  if (!(event.key in destinations)) return;
   event.preventDefault();
-  paths[event.key]().filter(visible).map((cell) => findOne("a", cell)).find(Boolean)?.focus();
+  destinations[event.key]()?.focus({ preventScroll: true });
 }
 
-function explainSquares(grid, line) {
+// The bar at the bottom tells the reasons of the square that has the focus or the pointer.
+function explainSquares(grid, bar) {
   for (const square of findAll("a.v", grid)) {
     square.setAttribute("aria-description", square.title);
     square.removeAttribute("title");
   }
-  const show = ({ target }) => {
+  function show({ target, type }) {
     const square = target.closest?.("a.v");
-    line.hidden = !square;
+    bar.hidden = !square;
     if (!square) return;
     const column = grid.tHead.rows[0].cells[square.parentElement.cellIndex].firstChild.textContent;
     const name = findOne("th a", square.closest("tr")).textContent;
-    line.replaceChildren(element("b", {}, `${name} on ${column}`), " ", square.getAttribute("aria-description"));
-  };
+    const text = element("span", {}, element("b", {}, `${name} on ${column}`), " ", square.getAttribute("aria-description"));
+    bar.replaceChildren(text);
+    // The page scrolls for the keyboard. It must not under a pointer, so there the bar gives way.
+    bar.classList.remove("above");
+    const covers = square.getBoundingClientRect().bottom > bar.getBoundingClientRect().top;
+    bar.classList.toggle("above", covers && !(type === "focusin" && square.matches(":focus-visible")));
+  }
   for (const type of ["focusin", "mouseover"]) grid.addEventListener(type, show);
-  for (const type of ["focusout", "mouseleave"]) grid.addEventListener(type, () => (line.hidden = true));
+  for (const type of ["focusout", "mouseleave"]) grid.addEventListener(type, () => (bar.hidden = true));
+}
+
+function startTables() {
+  const grid = findOne("#grid");
+  if (grid) explainSquares(grid, findOne("#why"));
+  for (const table of findAll("[data-arrows]")) {
+    table.addEventListener("keydown", (event) => moveWithin(table, event));
+    table.addEventListener("focusin", ({ target }) => target.closest("tbody") && resetTabStop(table, target));
+  }
 }

@@ -1,0 +1,79 @@
+"""The site's commands. A visitor has Python and Docker, and the site's own torchmatrix.pyz brings the rest."""
+
+import shlex
+from dataclasses import dataclass, replace
+from typing import Any
+
+from builder.facts.run_flags import run_command
+from builder.matrix.origin import Origin
+from builder.report.carried import FILE_NAME
+from builder.report.carried.cells import is_carried
+from builder.report.markup import clean, safe_link
+from builder.report.picker_images import Image
+from builder.report.table import Row
+from builder.results.known_good import KnownGood
+
+PROGRAM = ("python3", FILE_NAME)
+
+
+@dataclass(frozen=True)
+class Command:
+    """Steps for a shell. The page adds the one that fetches the program, since only a browser knows the address."""
+
+    steps: tuple[str, ...]
+    note: str = ""
+    link: tuple[str, str] | None = None  # an address and its words, which end the note
+
+    def data(self) -> dict[str, Any]:
+        return {"steps": list(map(clean, self.steps)), "note": clean(self.note), "link": self.link}
+
+
+def published(entry: KnownGood, *, uses_gpu: bool) -> Command:
+    step = run_command(entry.reference, entry.base, uses_gpu=uses_gpu)
+    return Command((step,), f"Published as {entry.repository}:{entry.tag}. The command needs only Docker.")
+
+
+class Commands:
+    """Those that depend on where the project is."""
+
+    def __init__(self, origin: Origin | None) -> None:
+        self._origin = origin
+
+    def start(self, image: Image, *, uses_gpu: bool) -> Command:
+        """Opens a shell in the image."""
+        for other in image.row.published:
+            if other.entry.digest == image.choice.digest:
+                return published(other.entry, uses_gpu=uses_gpu)
+        return self.build_and_start(image.row, uses_gpu=uses_gpu)
+
+    def build_and_start(self, row: Row, *, uses_gpu: bool) -> Command:
+        build = self.on_cell(row, "build")
+        start = run_command(f"torchmatrix:{row.cell.name}", row.cell.base.image, uses_gpu=uses_gpu)
+        return replace(build, steps=(*build.steps, start), note=f"The command builds the image first. {build.note}")
+
+    def on_cell(self, row: Row, name: str) -> Command:
+        """Gives the cell to one of torchmatrix's commands."""
+        if not is_carried(row.cell):
+            return self._in_checkout(row, name)
+        note = "Run it in an empty folder, with Docker and Python 3.10 or later."
+        lock = row.evidence.lock
+        if lock and lock.base and lock.base.id:
+            note += f" The base {lock.base.image} is in no registry, so your engine has to have it."
+        if not (lock and lock.wheels):
+            note += " The wheels are not locked yet, so it takes the newest that fit."
+        return Command((shlex.join([*PROGRAM, "cell", row.cell.name, name]),), note)
+
+    def _in_checkout(self, row: Row, name: str) -> Command:
+        origin = self._origin
+        is_elsewhere = origin is not None and origin.matrix != "matrix.yaml"
+        matrix = ["--matrix", origin.matrix] if origin and is_elsewhere else []
+        command = Command((shlex.join([*PROGRAM, name, *matrix, "--cell", row.cell.name]),))
+        note = "This site does not hold the project's files that the cell needs, so run it at the top of a checkout"
+        if origin is None:
+            return replace(command, note=f"{note}.")
+        commit = row.tested[0] if row.tested else origin.commit
+        place = f"{origin.name} at commit {commit.short}" if commit else origin.name
+        address = safe_link((commit.url if commit else None) or origin.url)
+        if address is None:
+            return replace(command, note=f"{note} of {place}.")
+        return replace(command, note=f"{note} of", link=(address, clean(place)))

@@ -1,0 +1,111 @@
+"""An image's verdict on a GPU under every driver, without judging it once for each.
+
+Where nothing has run and no fault names a driver, all drivers that are new enough give one verdict, and so do all that
+are too old. Its reasons then hold DRIVER in place of the version.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from builder.facts import cuda, gpus
+from builder.facts.gpus import Gpu
+from builder.facts.versions import numbers
+from builder.matrix.cells import Matrix, Target
+from builder.report.table import Row
+from builder.results.places import Place
+from builder.verdicts.cures import Cures
+from builder.verdicts.judge import Judge, published_judge
+from builder.verdicts.known_faults import all_faults
+from builder.verdicts.ranking import Choice, choices
+from builder.verdicts.verdict import Verdict
+
+# In a reason's text, the page puts the chosen GPU's name and the chosen driver where these stand.
+NAME = "\ue000"
+DRIVER = "\ue001"
+GEFORCE_NAME = f"GTX{NAME}"
+
+
+class Image:
+    """A published image, or a cell's newest build."""
+
+    def __init__(
+        self, row: Row, choice: Choice, judge: Judge, cures: Cures, matrix: Matrix, drivers: list[str]
+    ) -> None:
+        self.row = row
+        self.choice = choice
+        self.judge = judge
+        self.cures = cures
+        self._drivers = drivers  # the newest first
+        self._ran_on = gpus_of(set(gpu_places(row)), matrix)
+        faults = all_faults(matrix.faults)
+        self._driver_faults = [fault for fault in faults if any(when.driver for when in fault.known_in)]
+        self.verdicts_on = cache(self._verdicts_on)
+
+    def _verdicts_on(self, gpu: Gpu) -> list[Verdict]:
+        """With no driver named, and then with each."""
+        without_driver = self.judge.verdict(Target("", gpu))
+        if self._may_differ_by_driver(gpu):
+            return [without_driver, *(self.judge.verdict(Target("", gpu, driver)) for driver in self._drivers)]
+        if without_driver.has_reason("no-kernels"):
+            return [without_driver] * (1 + len(self._drivers))
+        verdicts = self._with_new_drivers(gpu)
+        for driver in self._drivers[len(verdicts) :]:
+            is_too_old = bool(verdicts) and verdicts[-1].has_reason("driver-too-old")
+            can_share = is_too_old and not cuda.last_branch(gpu.capability)
+            verdicts.append(verdicts[-1] if can_share else self._shareable(gpu, driver))
+        return [without_driver, *verdicts]
+
+    def _may_differ_by_driver(self, gpu: Gpu) -> bool:
+        if gpu.model is None or gpu in self._ran_on:
+            return True
+        if not self._driver_faults:
+            return False
+        setting = self.judge.stack.on(Target("", gpu))
+        return any(fault.is_known_in(setting) is not False for fault in self._driver_faults)
+
+    def _with_new_drivers(self, gpu: Gpu) -> list[Verdict]:
+        """The verdicts under the drivers that came with the image's CUDA or later, if those are all alike."""
+        stack = self.judge.stack
+        branches = [cuda.toolkit_branch(toolkit or "") for toolkit in (stack.cuda, stack.base_cuda)]
+        enough = max(branch or 0 for branch in (*branches, cuda.gpu_branch(gpu.capability)))
+        new = [driver for driver in self._drivers if numbers(driver)[0] > enough]
+        if not (enough and new):
+            return []
+        newest = self._shareable(gpu, new[0])
+        return [newest] * len(new) if newest == self._shareable(gpu, new[-1]) else []
+
+    def _shareable(self, gpu: Gpu, driver: str) -> Verdict:
+        """The mark after the version changes no comparison, and tells it from other numbers in the text."""
+        verdict = self.judge.verdict(Target("", gpu, driver + DRIVER))
+        reasons = [replace(reason, text=reason.text.replace(driver + DRIVER, DRIVER)) for reason in verdict.reasons]
+        return Verdict(verdict.verdict, verdict.evidence, verdict.scope, reasons)
+
+
+def images_of(row: Row, matrix: Matrix, drivers: list[str]) -> Iterator[Image]:
+    cell, evidence, faults = row.cell, row.evidence, matrix.faults
+    judges = [(published_judge(cell, evidence, image, faults), image.results) for image in evidence.published]
+    judges.append((Judge(cell, evidence, faults), evidence.current))
+    on_gpu = choices(cell, evidence, Target("", Gpu(NAME, "8.0")), faults)
+    # Today's build comes last, and is left out when it is one of the published images.
+    for choice, (judge, results) in zip(on_gpu, judges, strict=False):
+        yield Image(row, choice, judge, Cures(judge.stack, results, faults), matrix, drivers)
+
+
+def gpu_places(row: Row) -> Iterator[Place]:
+    """The GPUs and drivers that a cell's evidence is about."""
+    yield from row.evidence.rulings.gpu_places
+    for published in row.evidence.published:
+        yield from published.rulings.gpu_places
+
+
+def gpus_of(places: set[Place], matrix: Matrix) -> set[Gpu]:
+    """Reads each name as `gpus.is_instance` does: among the shipped models, alone or with one of the user's."""
+    extras = [{}, *({model: capability} for model, capability in matrix.gpus.items())]
+    matched = set()
+    for name in {place.model or "" for place in places}:
+        for extra in extras:
+            gpu = gpus.find_model(name, extra)
+            if gpu:
+                matched.add(gpu)
+    return matched

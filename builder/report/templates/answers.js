@@ -1,0 +1,2 @@
+// Written by torchmatrix.
+const ANSWERS = {{ data | tojson }};

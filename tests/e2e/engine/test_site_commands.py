@@ -1,0 +1,139 @@
+"""A visitor's walk: the command is read from the page in a browser, and typed in an empty folder of a bare machine.
+
+That machine has a shell, Docker, and a Python that refuses `pip install`. It has no git, curl or torchmatrix.
+"""
+
+import os
+import pty
+import shutil
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+from builder.results.store import Store
+from tests.support.browser import chromium, serving
+from tests.support.evidence import probe, result, whole
+from tests.support.samples import locked_versions, module, write_matrix, write_site
+
+SYSTEM_PYTHON = Path("/usr/bin/python3")
+# How this machine reaches its engine and its package index, which any machine has to know.
+CONNECTIONS = ("DOCKER_", "SSL_CERT_", "PIP_CERT", "PIP_INDEX_URL", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+ASK = "python -c 'import small, torch; print(\"has\", torch.__version__, small.__version__)'; exit\n"
+
+
+class Visitor:
+    def __init__(self, folder, site_file):
+        self.home = folder
+        programs = folder / "bin"
+        programs.mkdir(parents=True)
+        (programs / "python3").symlink_to(SYSTEM_PYTHON)
+        (programs / "docker").symlink_to(shutil.which("docker"))
+        self.env = {"DOCKER_CONFIG": str(Path.home() / ".docker")}
+        self.env |= {name: value for name, value in os.environ.items() if name.upper().startswith(CONNECTIONS)}
+        # The site file stands in for the internet: it names the test's indexes.
+        self.env |= {"HOME": str(folder), "PATH": str(programs), "TORCHMATRIX_SITE": site_file}
+
+    def run(self, command, typed="", code=0):
+        """In a new, empty folder and on a terminal, which `docker run -it` needs. Returns what was printed."""
+        folder = self.home / uuid.uuid4().hex[:8]
+        folder.mkdir()
+        keyboard, terminal = pty.openpty()
+        try:
+            os.write(keyboard, typed.encode())
+            streams = {"stdin": terminal, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+            done = subprocess.run(["/bin/sh", "-c", command], cwd=folder, env=self.env, timeout=900, **streams)
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+        output = done.stdout.decode()
+        assert done.returncode == code, f"{command}\n{output}"
+        return output
+
+
+@pytest.fixture
+def registry(start_registry):
+    return start_registry()
+
+
+@pytest.fixture
+def cells(project, engine, standins, registry, pypi, torch_index):
+    """The names of two cells, whose base is in the registry. Their images are removed afterwards."""
+    base = f"{registry.host}/base:1"
+    engine.images.get(standins.PYTHON).tag(base)
+    subprocess.run(["docker", "push", "--quiet", base], check=True, capture_output=True)
+    pypi.add(module("small", "1.0"))
+    torch_index.add(module("torch", "2.1.0+cpu"), module("torch", "2.4.0+cpu"))
+    write_site(project, pypi, torch_index, network="host")
+    names = [f"visited-{uuid.uuid4().hex[:8]}" for _ in range(2)]
+    blocks = [{"name": name, "torch": torch} for name, torch in zip(names, ["2.4.0", "2.1.0"], strict=True)]
+    write_matrix(
+        project, *blocks, base={"image": base, "python": "3.11"}, defaults={"cuda": "cpu", "packages": ["small"]}
+    )
+    yield names
+    left = [image for name in names for image in engine.images.list(filters={"label": f"torchmatrix.cell={name}"})]
+    subprocess.run(["docker", "rmi", "--force", base, *(image.id for image in left)], capture_output=True)
+
+
+@pytest.fixture
+def visitor(project, cells, tmp_path):
+    if not SYSTEM_PYTHON.exists():
+        pytest.skip("needs the system's Python")
+    yield Visitor(tmp_path / "home", project.env["TORCHMATRIX_SITE"])
+    shutil.rmtree(tmp_path / "home")
+
+
+def commands_at(*places):
+    """The text of the visible command at each address and selector."""
+    with chromium() as browser:
+        page = browser.new_page()
+        texts = []
+        for address, selector in places:
+            page.goto(address)
+            texts.append(page.locator(f"{selector} .command code").filter(visible=True).first.text_content())
+        return texts
+
+
+def test_a_published_image_is_pulled_and_started(project, engine, registry, cells, visitor):
+    (built,) = project.run("build", "--cell", cells[0], "--format", "json").json
+    # The wheels only stand for torch, so the pass is made up.
+    about = {key: built[key] for key in ("cell", "inputs", "image")}
+    found = {"torch": "2.4.0+cpu", "python": "3.11.2"}
+    Store(project.path / "results").add_result(
+        result(*whole(probe(), probe(id="packages/import[small]")), environment=found, **about)
+    )
+    project.run("publish", "--to", f"{registry.host}/torch", "--cell", cells[0], "--require", "cpu")
+    project.run("report")
+    engine.images.remove(built["image"], force=True)
+
+    (command,) = commands_at((f"{(project.path / 'report').as_uri()}/index.html?gpu=cpu", "#answer"))
+    output = visitor.run(command, ASK)
+    assert f"Downloaded newer image for {registry.host}/torch@sha256:" in output
+    assert "has 2.4.0+cpu 1.0" in output
+
+
+@pytest.mark.slow
+def test_unpublished_cells_are_built_and_the_other_commands_run(project, pypi, cells, visitor, tmp_path):
+    pinned, unpinned = cells
+    project.run("lock", "--cell", pinned)
+    project.run("render")
+    assert locked_versions(project, pinned)["small"] == "1.0"
+    assert "exit 1" in project.read(f"images/{unpinned}/Dockerfile")
+    project.run("report")
+    pypi.add(module("small", "2.0"))
+    site = shutil.move(project.path / "report", tmp_path / "it's $HOME, 100%")
+
+    with serving(tmp_path) as root:
+        from_index, from_cell, install, doctor, explain = commands_at(
+            (f"{root}it's $HOME, 100%25/?gpu=cpu", "#answer"),
+            (f"{site.as_uri()}/cells/{unpinned}.html", ".intro"),
+            (f"{site.as_uri()}/index.html", "#install"),
+            (f"{site.as_uri()}/faults/numpy-2.html", "#doctor"),
+            (f"{site.as_uri()}/faults/numpy-2.html", "#explain"),
+        )
+        assert "has 2.4.0+cpu 1.0" in visitor.run(from_index, ASK)
+    assert "has 2.1.0+cpu 2.0" in visitor.run(from_cell, ASK)
+    assert "recommend" in visitor.run(install)
+    assert "No module named 'torch'" in visitor.run(doctor, code=1)
+    assert "numpy<2" in visitor.run(explain, "torch 2.1.0, numpy 2.0.0\nRuntimeError: Numpy is not available\n\x04")
