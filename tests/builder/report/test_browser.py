@@ -1,5 +1,6 @@
 """The site in headless Chromium."""
 
+from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 import pytest
@@ -70,7 +71,7 @@ def test_it_works_under_a_sub_path_and_copies_the_command(visit, served):
     page.get_by_role("button", name="Copied").wait_for()
     assert page.evaluate("navigator.clipboard.readText()") == page.text_content("#answer .command code")
     page.click("#answer h2 a")
-    page.wait_for_url(f"{served}cells/cu121-torch2.1.html?gpu=V100#published")
+    page.wait_for_url(f"{served}cells/cu121-torch2.1.html?gpu=RTX+4090#published")
     assert f"({served}badges/cu121-torch2.1.svg)" in page.text_content("#badge code")
     assert page.evaluate("document.querySelector('#badge img').naturalWidth") > 100
     assert SHOWN_AS in page.text_content("#probes")
@@ -146,9 +147,8 @@ def test_every_page_fits_a_phone_and_can_be_read(visit, nights, scheme):
 
 
 def faults_found(page):
-    return page.eval_on_selector_all(
-        "#found h3 a", "links => links.map((link) => link.pathname.match(/([^/]+).html$/)[1])"
-    )
+    paths = page.eval_on_selector_all("#found h3 a", "links => links.map((link) => link.pathname)")
+    return [PurePosixPath(path).stem for path in paths]
 
 
 def test_a_pasted_traceback_finds_its_fault_and_the_address_keeps_only_the_error(visit, served):
