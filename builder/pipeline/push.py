@@ -79,7 +79,7 @@ def prepare(
         _check_image(present, record, f"{to.name}:{tag}")
         source = InRegistry(target, present)
     else:
-        source = locate(project, engines, record, to.name)
+        source = locate(project, engines, record, to.name, task)
     sign = ngc_licence.sign(cell, record, source.describe())
     to.check(sign)
     if sign:

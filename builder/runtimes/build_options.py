@@ -20,12 +20,16 @@ EPOCH = 946684800
 
 def tag(cell: Cell) -> str:
     """The name of the cell's current image in an engine."""
-    return f"torchmatrix:{cell.name}"
+    return tag_of(cell.name)
+
+
+def tag_of(cell_name: str) -> str:
+    return f"torchmatrix:{cell_name}"
 
 
 def tag_from_labels(labels: dict[str, str]) -> str:
     """The one tag that this tool gives to an image with these labels. Any other is the user's."""
-    return f"torchmatrix:{labels.get('torchmatrix.cell')}"
+    return tag_of(labels.get("torchmatrix.cell", ""))
 
 
 def check_tag_holder(engine: Engine, cell: Cell, holder: str, last_step: str) -> None:

@@ -61,11 +61,11 @@ class ContainerdStore:
 
         The engine can only rule it out, since BuildKit marks a local image as pulled when it builds on it.
         """
-        if repository.is_nowhere:
-            return False
         if self._shows_sources and _source(repository) not in self._sources(image_id):
             return False
         mirror = Reference.parse(self._project.site.registry_mirror(f"{repository.name}@{image_id}"))
+        if mirror.is_nowhere:
+            return False
         return self._open(mirror).manifest(image_id) is not None
 
     @property

@@ -1,7 +1,6 @@
 """Docker engines of a test's own, and what differs between Docker's two image stores."""
 
 import contextlib
-import io
 import json
 import os
 import shutil
@@ -86,6 +85,9 @@ def config_digest(client, name):
     image = client.images.get(name)
     if store_of(client) == "classic":
         return image.id
-    with tarfile.open(fileobj=io.BytesIO(b"".join(image.save()))) as archive:
-        (listed,) = json.load(archive.extractfile("manifest.json"))
+    with tempfile.TemporaryFile() as saved:
+        saved.writelines(image.save())
+        saved.seek(0)
+        with tarfile.open(fileobj=saved) as archive:
+            (listed,) = json.load(archive.extractfile("manifest.json"))
     return f"sha256:{Path(listed['Config']).name}"

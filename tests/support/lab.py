@@ -9,6 +9,7 @@ from builder.matrix.project import Project
 from builder.recipe.identity import identity
 from builder.results.store import Store
 from builder.runtimes.registry import MANIFEST_TYPES
+from tests.support.engines import config_digest
 from tests.support.evidence import probe, record, result, whole
 from tests.support.samples import write_matrix
 
@@ -21,7 +22,8 @@ class Lab:
         self.project, self.engine, self.registry = project, engine, registry
         self.to = f"{registry.host}/torch"
         self.store = Store(project.path / "results")
-        self.images = []
+        self.images = []  # config digests
+        self.handles = {}  # the engine's id for each
         blocks = [{"name": name, "base": "cu121", "torch": "preinstalled"} for name in ("one", "two")]
         write_matrix(project, *blocks, targets={"h100": "H100"})
         project.run("lock")
@@ -34,9 +36,11 @@ class Lab:
     def build(self, name="one", steps="", **fields):
         dockerfile = f"FROM scratch\nCOPY Dockerfile /{uuid.uuid4().hex}\n{steps}"
         image, _ = self.engine.images.build(fileobj=io.BytesIO(dockerfile.encode()), rm=True)
-        self.images.append(image.id)
-        self.store.add_record(record(**self.about(name) | {"handle": image.id, "image": image.id} | fields))
-        return image.id
+        config = config_digest(self.engine, image.id)
+        self.images.append(config)
+        self.handles[config] = image.id
+        self.store.add_record(record(**self.about(name) | {"handle": image.id, "image": config} | fields))
+        return config
 
     def passes(self, image, name="one", gpu=None, status="pass", on_cpu="pass", **fields):
         probes = whole(probe(on_cpu), probe(status, "cuda"), devices=("cpu", "cuda")) if gpu else whole(probe(status))

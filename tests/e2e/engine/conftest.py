@@ -9,5 +9,5 @@ from tests.support.lab import Lab
 def lab(request, project, engine, start_registry):
     lab = Lab(project, engine, start_registry(getattr(request, "param", None)))
     yield lab
-    for image in lab.images:
+    for image in lab.handles.values():
         subprocess.run(["docker", "rmi", "--force", image], capture_output=True)

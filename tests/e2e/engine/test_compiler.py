@@ -68,7 +68,7 @@ class Lab:
 
     def base(self, parent, steps=""):
         """One for which the engine has cached no step. Without `steps`, its layers are the parent's."""
-        tag = f"{self.name}:{len(self.tags)}"
+        tag = f"test.invalid/{self.name}:{len(self.tags)}"
         dockerfile = f"FROM {parent}\n{steps}\nENV UNSEEN={uuid.uuid4().hex}\n"
         self.engine.images.build(fileobj=io.BytesIO(dockerfile.encode()), tag=tag, network_mode="none", rm=True)
         self.tags.append(tag)

@@ -67,16 +67,16 @@ def test_the_venv_runtime_compiles_with_this_machines_compiler(project, linux_x8
 
 
 def test_a_toolkit_of_another_major_is_refused_before_the_build(project, engine, standins, torch_index):
-    engine.images.get(standins.CUDA_121).tag("test-toolkit")
+    engine.images.get(standins.CUDA_121).tag("test.invalid/toolkit")
     torch_index.add(module("torch", "2.4.0+cu118"))
     project.write("ops/setup.py", SETUP)
     block = {"name": "test-ops", "cuda": "cu118", "torch": "2.4", "extensions": ["./ops"]}
-    write_matrix(project, block, base={"image": standins.CUDA_118, "build": "test-toolkit"})
+    write_matrix(project, block, base={"image": standins.CUDA_118, "build": "test.invalid/toolkit"})
     write_site(project, torch_index=torch_index, network="host")
     stderr = project.run("build", code=2).stderr
     assert "has CUDA 12.1.1, which cannot compile extensions for a cu118 torch" in stderr
     assert "building the image" not in stderr
-    assert read_lock(project, "test-ops")["build"]["image"] == "test-toolkit"
+    assert read_lock(project, "test-ops")["build"]["image"] == "test.invalid/toolkit"
 
 
 @pytest.mark.slow

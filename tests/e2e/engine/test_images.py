@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from builder.runtimes import uv
+from tests.support.engines import config_digest
 from tests.support.samples import locked_versions, module, read_lock, write_matrix, write_site
 from tests.support.wheels import Distribution
 
@@ -61,7 +62,7 @@ def test_an_image_on_the_bases_own_python(project, engine, standins, pypi):
     project.run("build")
     assert read_lock(project, "test-cell")["base"] == {
         "image": base["image"],
-        "id": engine.images.get(base["image"]).id,
+        "id": config_digest(engine, base["image"]),
         "glibc": "2.36",
     }
     assert python(engine, "import os; print(os.environ['TEXT'])") == text

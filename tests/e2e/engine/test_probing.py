@@ -6,6 +6,7 @@ from pathlib import Path
 
 from builder.results.suite import built_in_probes
 from tests.probes import known_faults
+from tests.support.engines import config_digest
 from tests.support.samples import write_matrix, write_site
 
 ROOT = Path(__file__).parents[3]
@@ -53,7 +54,7 @@ def test_only_the_recorded_image_counts_for_its_cell(project, engine, standins):
     assert "Run `build" in project.run("probe", code=1).stderr
     (first,) = project.run("run", "--only", "identity", "--format", "json").json
     assert first["environment"]["torch"] == standins.NGC_TORCH
-    assert first["image"] == engine.images.get("torchmatrix:test-ngc").id
+    assert first["image"] == config_digest(engine, "torchmatrix:test-ngc")
     assert cpu_verdict(project, "test-ngc")[1] != "measured"
 
     again = ("probe", "--only", "identity", "--format", "json")

@@ -99,15 +99,24 @@ def test_a_failed_push_leaves_the_moving_tag(lab):
     assert lab.tagged() == lab.images[1]
 
 
+def test_an_image_that_was_recorded_under_another_stores_id_is_found_by_its_tag(lab, engine):
+    other, image = lab.build("two"), lab.passes(lab.build(handle=f"sha256:{'1' * 64}"))
+    engine.images.get(lab.handles[other]).tag("torchmatrix:one")
+    assert "neither here nor in a registry" in lab.publish(code=1).stderr
+    engine.images.get(lab.handles[image]).tag("torchmatrix:one")
+    lab.publish()
+    assert lab.tagged() == image
+
+
 def test_a_push_leaves_the_users_local_names(lab, engine):
     users, ours = lab.build("two"), lab.build()
     name = f"{lab.to}:candidate-one-{ours.removeprefix('sha256:')[:12]}"
     push = ("build", "--cell", "one", "--push", lab.to)
-    engine.images.get(users).tag(name)
+    engine.images.get(lab.handles[users]).tag(name)
     assert f"{name} names another image" in lab.project.run(*push, code=1).stderr
-    engine.images.get(ours).tag(name)
+    engine.images.get(lab.handles[ours]).tag(name)
     lab.project.run(*push)
-    assert engine.images.get(name).id == ours
+    assert engine.images.get(name).id == lab.handles[ours]
 
 
 @pytest.mark.parametrize("lab", ["s3cret"], indirect=True)

@@ -12,6 +12,9 @@ from pathlib import Path
 import docker
 import pytest
 
+from builder.runtimes import build_cache, docker_api
+from tests.conftest import required
+from tests.support.engines import private_engine, store_of
 from tests.support.index import Index, TorchIndex
 from tests.support.samples import module, write_matrix, write_site
 from tests.support.wheels import wheel
@@ -153,37 +156,26 @@ def test_a_registry_that_has_deleted_the_base_or_limits_the_rate(project, cell, 
 
 
 @pytest.fixture
-def small_engine(project, standins):
-    """An engine of the test's own, on a disk of 400 MB that holds the base."""
-    folder = Path(f"/tmp/tm-{uuid.uuid4().hex[:6]}")
-    folder.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", folder], capture_output=True).returncode:
-        folder.rmdir()
-        pytest.skip("needs root, to start an engine")
-    project.env["DOCKER_HOST"] = f"unix://{folder}/docker.sock"
-    with subprocess.Popen([Path(__file__).parents[3] / ".ci/engine", folder], stderr=subprocess.DEVNULL) as daemon:
-        try:
-            wait_for(lambda: not subprocess.run(["docker", "info"], env=project.env, capture_output=True).returncode)
-            created = subprocess.check_output(["docker", "create", standins.PYTHON], text=True).strip()
-            with subprocess.Popen(["docker", "export", created], stdout=subprocess.PIPE) as base:
-                path = "--change=ENV PATH=/usr/bin:/bin"
-                subprocess.run(
-                    ["docker", "import", path, "-", standins.PYTHON], stdin=base.stdout, env=project.env, check=True
-                )
-            subprocess.run(["docker", "rm", created], check=True)
-            yield daemon
-        finally:
-            daemon.terminate()
-    subprocess.run(["umount", "--recursive", "--lazy", folder], check=True)
-    folder.rmdir()
+def small_engine(project, engine, standins):
+    """An engine of the test's own, with the same store as the others', whose disk has 150 MB free beside the base."""
+    store = store_of(engine)
+    with contextlib.ExitStack() as stack:
+        with required():
+            small = stack.enter_context(private_engine(store, disk="1g"))
+        small.copy_in(standins.PYTHON)
+        size = f"remount,size={small.megabytes() + 150}m"
+        subprocess.run(["mount", "-o", size, small.folder], check=True)
+        project.env["DOCKER_HOST"] = small.host
+        yield small.daemon
 
 
 @pytest.mark.slow
-def test_a_small_disk_a_full_disk_and_a_dying_engine_are_outages(project, pypi, cell, small_engine):
+def test_a_small_disk_a_full_disk_and_a_dying_engine_are_outages(project, engine, pypi, cell, small_engine):
     project.run("lock")
     lock = project.read(f"images/{cell}/lock.json")
     project.write(f"images/{cell}/lock.json", lock.replace('"name": "small",', '"name": "small", "megabytes": 900,'))
-    assert "needs at least 1.7 GB" in project.run("build", code=3).stderr
+    needed = {"classic": 1.7, "containerd": 4.3}[store_of(engine)]
+    assert f"needs at least {needed} GB" in project.run("build", code=3).stderr
     project.write(f"images/{cell}/lock.json", lock)
 
     pypi.add(wheel("small", "2.0", files={"zeros.bin": bytes(250_000_000)}, compressed=True))
@@ -204,7 +196,7 @@ def test_a_small_disk_a_full_disk_and_a_dying_engine_are_outages(project, pypi, 
 def test_two_cold_builds_are_one_image_and_prune_frees_only_ours(project, engine, pypi, cell):
     def build():
         (record,) = project.run("build", "--format", "json").json
-        return record["image"]
+        return record["handle"]
 
     first = build()
     assert pruned_builds(project) == []
@@ -236,7 +228,8 @@ def test_a_dry_run_lists_what_prune_then_removes(project, standins, pypi, cell, 
 
     def state():
         with contextlib.closing(docker.DockerClient(project.env["DOCKER_HOST"])) as client:
-            cache = {record["ID"]: record["Description"] for record in client.df()["BuildCache"] or []}
+            usage = docker_api.get(client, "system/df", verbose="1").json()
+            cache = {record["ID"]: record["Description"] for record in build_cache.records_in(usage)}
             return {image["Id"] for image in client.api.images(all=True)}, cache
 
     def prune(*options):

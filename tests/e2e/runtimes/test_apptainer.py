@@ -11,6 +11,7 @@ from builder.runtimes.remote_images import describe
 from builder.runtimes.sif_cache import Sifs
 from builder.util.image_names import Reference
 from tests.e2e.runtimes.cells import REAL, build, evaluate, run_script, start_script, until
+from tests.support.engines import config_digest
 
 pytestmark = pytest.mark.cluster
 
@@ -29,7 +30,7 @@ def built(lasting_project):
 
 def test_a_sif_goes_by_its_sources_digest(built, engine):
     project, record = built
-    assert record["image"] == engine.images.get("torchmatrix:test-tiny").id
+    assert record["image"] == config_digest(engine, "torchmatrix:test-tiny")
     assert [path.stem for path in project.cache.glob("sif/*.sif")] == [record["image"].removeprefix("sha256:")]
 
 
