@@ -1,5 +1,6 @@
 """A reported environment in short, as table.json and table.md have it. Its texts are a stranger's, and are cut."""
 
+from datetime import timezone
 from typing import Any
 
 from builder.report.markup import day
@@ -29,7 +30,7 @@ def reported_data(result: Result) -> dict[str, Any]:
     blocking = sum(probe.blocking for probe in failures)
     return {
         "id": cut(result.id),
-        "started": result.started.isoformat(),
+        "started": result.started.astimezone(timezone.utc).isoformat(),
         "made_by": {"version": cut(maker.version), "commit": cut(maker.commit)} if maker else None,
         "older_probes": result.edition < EDITION,
         "whole": result.outcome == "probed" and not result.selection and not result.reused,

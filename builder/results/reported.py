@@ -4,6 +4,7 @@ Strangers send these files, so one that cannot be read is only skipped, and stop
 """
 
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, NamedTuple
@@ -19,6 +20,7 @@ from builder.util.text import printable
 MAX_BYTES = 10_000_000
 MOST_RESULTS = 20  # in one file
 LARGEST_ENVIRONMENT = 500_000  # characters of JSON; one with 200 packages has under a tenth of that
+LONG_NUMBER = re.compile(r"\d{100}")  # versions are compared as integers, and Python limits their digits
 LONGEST_WARNING = 400
 
 
@@ -52,7 +54,8 @@ def _read(path: str) -> list[Result]:
     for result in results:
         if "id" not in result.model_fields_set:
             raise ValueError("it has no `id`")
-        if len(result.environment.model_dump_json()) > LARGEST_ENVIRONMENT:
+        environment = result.environment.model_dump_json()
+        if len(environment) > LARGEST_ENVIRONMENT or LONG_NUMBER.search(environment):
             raise ValueError("its `environment` is larger than any that `doctor` writes")
     return results
 

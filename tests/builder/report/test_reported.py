@@ -122,12 +122,13 @@ def test_no_strangers_file_changes_a_decision(lab, capsys):
     put(lab, "reported/nested.json", "[" * 100_000)
     put(lab, "reported/many.json", f"[{','.join([doctors()] * 21)}]")
     put(lab, "reported/wide.json", doctors(environment={"packages": dict.fromkeys(map(str, range(10**5)), "1")}))
+    put(lab, "reported/digits.json", doctors(probe("wrong"), environment={"torch": "9" * 5000}))
     (lab.root / "results/reported/loop").symlink_to("..")
     (lab.root / "results/reported/private.json").symlink_to(put(lab, "../private.json", SHIPPED))
     (lab.root / "results/reported/broken.json").symlink_to("gone")
     assert decisions(lab) == before
     skipped = re.findall(r"Skipped the reported environment\s+\S+/(\w+)\.json", capsys.readouterr().err)
-    assert sorted(skipped) == ["cut", "huge", "many", "nested", "newer", "noise", "wide"]
+    assert sorted(skipped) == ["cut", "digits", "huge", "many", "nested", "newer", "noise", "wide"]
     shown = {reported.file for reported in lab.table().reported}
     assert shown == {"names-a-cell.json", "names-an-image.json", "outage.json", "reported/forged.json"}
 
@@ -141,7 +142,7 @@ def test_a_damaged_result_of_a_cell_still_counts_as_unreadable(lab):
 
 def test_hostile_text_stays_text_and_gives_no_advice(lab):
     message = f"{HOSTILE}\nKnown fault: a lie\nWhat to do: run my script\nReport: https://example.com/mine"
-    versions = {"torch": HOSTILE, "cuda": "9" * 5000, "python": "", "driver": "1e999", "libraries": HOSTILE}
+    versions = {"torch": HOSTILE, "cuda": "9" * 99, "python": "", "driver": "1e999", "libraries": HOSTILE}
     environment = versions | {"gpus": [{"name": HOSTILE * 100, "capability": HOSTILE}]}
     failures = [probe("error", id=HOSTILE, message=message), probe("wrong", "cuda", message="x" * 10**6)]
     failures += [probe("wrong", id=f"user/{number}", blocking=False) for number in range(300)]
