@@ -102,7 +102,7 @@ def _commits(before: Commit | None, after: Commit | None, url: str | None) -> It
         if after.parent == before.id:
             yield [Part("It came with commit "), *_named(after), Part(" ("), span, Part(").")]
         else:
-            yield [Part("It came with one of the commits "), span, Part(", which end at "), *_named(after), Part(".")]
+            yield [Part("It came with the commits "), span, Part(", which end at "), *_named(after), Part(".")]
 
 
 def _dirty_runs(before: Commit | None, after: Commit | None) -> str:

@@ -283,7 +283,9 @@ def problem(error: Exception) -> str:
     detail = str(error)
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        detail = f"{first['msg']} - at `$.{'.'.join(map(str, first['loc']))}`"
+        detail = first["msg"]
+        if first["loc"]:
+            detail += f" - at `$.{'.'.join(map(str, first['loc']))}`"
     if detail.endswith(".schema`"):
         return "its schema is unknown; upgrade torchmatrix"
     return f"it is damaged ({detail})"

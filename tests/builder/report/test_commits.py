@@ -53,7 +53,7 @@ def told(lab):
             FIRST,
             LATER,
             {"suite": "newer"},
-            'It came with one of the commits aaaaaaa..ccccccc, which end at ccccccc "Tidy up". No package changed. '
+            'It came with the commits aaaaaaa..ccccccc, which end at ccccccc "Tidy up". No package changed. '
             f"Edited: the built-in probes. {REPOSITORY}/compare/{FIRST.id}...{LATER.id}",
         ),
         (FIRST, FIRST, {"numpy": "2.0.2"}, "The commit is still aaaaaaa. Changed with it: numpy 1.26.4 to 2.0.2."),
