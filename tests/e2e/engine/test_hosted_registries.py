@@ -50,7 +50,7 @@ def test_a_pull_outlives_its_token_but_not_a_wrong_login(lab, front, engine, tmp
     (record,) = lab.project.run("build", "--cell", "one", "--push", lab.to, "--format", "json").json
     (reference,) = record["digests"]
     (layer,) = lab.get(f"manifests/{reference.partition('@')[2]}").json()["layers"]
-    engine.images.remove(image, force=True)
+    engine.images.remove(lab.handles[image], force=True)
     front.is_public = front.has_second_realm = True
     probe = ("probe", "--image", reference, "--only", "identity/import")
 
