@@ -112,7 +112,7 @@ class Commit(TypedDict):
 Tested = Annotated[list[Commit], Meta(description="The commits that the current results tested, newest first.")]
 
 
-class Project(TypedDict):
+class Origin(TypedDict):
     """Whose matrix it is. `matrix` is a path in the repository, and `commit` was checked out for the report."""
 
     name: str
@@ -232,7 +232,7 @@ class Reported(TypedDict):
 
 
 class _OptionalKeys(TypedDict, total=False):
-    project: Project
+    project: Origin
     reported: list[Reported]
     changes: list[Change]
 
