@@ -1,7 +1,8 @@
-# Written by `torchmatrix init --ci`. These repository variables adapt it:
+# Written by `torchmatrix init --ci --publish --pages`. These repository variables adapt it:
 #   TORCHMATRIX_SOURCE        what pip installs torchmatrix from
-#   TORCHMATRIX_REQUIRE       the targets that a published image must be good on, such as "cpu h100"
 #   TORCHMATRIX_GPU_RUNNERS   the labels of self-hosted GPU runners, such as ["h100", "v100"]
+#   TORCHMATRIX_REQUIRE       the targets that a published image must be good on, such as "cpu h100"
+#   TORCHMATRIX_ALLOW_NGC     true also pushes images made from NVIDIA's NGC containers; read their licence first
 name: Nightly
 
 on:
@@ -11,12 +12,15 @@ on:
 
 permissions: {}
 
-concurrency: nightly
+concurrency: ${{ github.workflow_ref }}
 
 env:
   SOURCE: ${{ vars.TORCHMATRIX_SOURCE || '.' }}
   TORCHMATRIX_MATRIX: "matrix.yaml"
+  TORCHMATRIX_ALLOW_NGC: ${{ vars.TORCHMATRIX_ALLOW_NGC }}
   HISTORY: nightly-history
+  # A run on another branch tests and reports, and changes nothing.
+  ON_DEFAULT_BRANCH: ${{ github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch }}
 
 defaults:
   run:
@@ -34,58 +38,48 @@ jobs:
       started: ${{ steps.plan.outputs.started }}
       images: ${{ steps.plan.outputs.images }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
-          fetch-depth: 0  # a project's version may come from its newest tag
+          fetch-depth: 0  # for the tag that a project's version may come from, and for the history's branch
+          persist-credentials: false
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install
         run: pip install "${SOURCE:?Set the repository variable TORCHMATRIX_SOURCE}"
       - id: plan
-        name: Plan
-        run: |
-          # `latest` and ranges move here, once, so that every job of the night sees the same cells.
-          torchmatrix lock --upgrade --releases only
-          night=$RUNNER_TEMP/night
-          mkdir -p "$night"
-          if [ -e images/torch-releases.json ]; then cp --parents images/torch-releases.json "$night"; fi
-          matrix=$(torchmatrix plan --format github)
-          history=$(git ls-remote --heads origin "$HISTORY")
-          {
-            echo "matrix=$matrix"
-            echo "started=$(date --utc +%FT%TZ)"
-            echo "images=ghcr.io/${GITHUB_REPOSITORY,,}"
-          } >> "$GITHUB_OUTPUT"
-          if [ -n "$history" ]; then
-            git fetch --depth 1 origin "$HISTORY"
-            git show FETCH_HEAD:known-good.json > "$night/known-good.json" || rm "$night/known-good.json"
-          fi
-      - uses: actions/upload-artifact@v4
+        name: Look for new torch releases
+        run: torchmatrix nightly plan --published-on "$HISTORY"
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
         with:
-          name: night-known-good
-          path: ${{ runner.temp }}/night
+          name: night-plan
+          path: ${{ runner.temp }}/outgoing
           if-no-files-found: ignore
+          include-hidden-files: true
           overwrite: true
+          retention-days: 7
 
-  cell:
-    name: ${{ matrix.cell }}
+  # Resolving can run build scripts on the runner itself, so it is kept from the job that may push.
+  lock:
+    name: lock ${{ matrix.cell }}
     needs: plan
+    if: ${{ !cancelled() && needs.plan.outputs.matrix }}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 180
+    timeout-minutes: 60
     permissions:
       contents: read
-      packages: write
+      packages: read
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     env:
       CELLS: ${{ matrix.cells }}
-      IMAGES: ${{ needs.plan.outputs.images }}
+      STARTED: ${{ needs.plan.outputs.started }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
-          fetch-depth: 0  # a project's version may come from its newest tag
+          fetch-depth: 0  # for the tag that a project's version may come from, and for the history's branch
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
@@ -95,49 +89,89 @@ jobs:
       - name: Make room
         # A runner promises 14 GB, and an NGC image takes more.
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /usr/local/.ghcup /opt/hostedtoolcache/CodeQL
-      - uses: docker/login-action@v3
+      - uses: docker/login-action@v4
         with:
           registry: ghcr.io
           username: ${{ github.actor }}
           password: ${{ github.token }}
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
-          pattern: night-known-good
+          pattern: night-plan
           merge-multiple: true
-          path: "."
-      - name: Lock, build and probe
-        # A cell's own failure travels as a result, and the report decides what it means. An outage fails this job.
-        run: |
-          mkdir -p "$RUNNER_TEMP/night"
-          trouble=0
-          for cell in $CELLS; do
-            code=0
-            torchmatrix lock --cell "$cell" --upgrade --releases keep --record &&
-              torchmatrix build --cell "$cell" --locked --push "$IMAGES/candidates" &&
-              torchmatrix probe --cell "$cell" || code=$?
-            # After an outage, last night's lock stands, and its verdicts with it.
-            if [ "$code" -gt 1 ]; then
-              trouble=$code
-            elif [ -d "images/$cell" ]; then
-              cp -r --parents "images/$cell" "$RUNNER_TEMP/night"
-            fi
-            torchmatrix prune --all || true
-            torchmatrix probe --cell "$cell" --published || [ $? = 1 ] || trouble=3
-            torchmatrix prune --all || true
-          done
-          if [ -d results ]; then cp -r results "$RUNNER_TEMP/night"; fi
-          exit "$trouble"
-      - uses: actions/upload-artifact@v4
+          path: ${{ runner.temp }}/received
+      - name: Lock
+        run: torchmatrix nightly lock --cells "$CELLS"
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: lock-${{ matrix.cell }}
+          path: ${{ runner.temp }}/outgoing
+          if-no-files-found: ignore
+          include-hidden-files: true
+          overwrite: true
+          retention-days: 7
+
+  # A cell's own failure travels as a result, and fails the job `report`. This job fails when it got no answer.
+  cell:
+    name: ${{ matrix.cell }}
+    needs: [plan, lock]
+    if: ${{ !cancelled() && needs.plan.outputs.matrix }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 180
+    permissions:
+      contents: read
+      packages: write  # the project's code runs only in containers here, which do not get the token
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    env:
+      CELLS: ${{ matrix.cells }}
+      STARTED: ${{ needs.plan.outputs.started }}
+      IMAGES: ${{ needs.plan.outputs.images }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0  # for the tag that a project's version may come from, and for the history's branch
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: pip install "$SOURCE"
+      - name: Make room
+        # A runner promises 14 GB, and an NGC image takes more.
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /usr/local/.ghcup /opt/hostedtoolcache/CodeQL
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: night-plan
+          merge-multiple: true
+          path: ${{ runner.temp }}/received
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: lock-${{ matrix.cell }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/received
+      - uses: docker/login-action@v4
+        with:
+          registry: ghcr.io
+          username: ${{ github.actor }}
+          password: ${{ github.token }}
+      - name: Build, push and probe
+        run: torchmatrix nightly test --cells "$CELLS" --runtime docker --push "$IMAGES/candidates"
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: night-cell-${{ matrix.cell }}
-          path: ${{ runner.temp }}/night
+          path: ${{ runner.temp }}/outgoing
+          if-no-files-found: ignore
+          include-hidden-files: true
           overwrite: true
+          retention-days: 7
 
   gpu:
-    name: ${{ matrix.runner }}
+    name: GPU ${{ matrix.runner }}
     needs: [plan, cell]
-    if: ${{ !cancelled() && needs.plan.result == 'success' && vars.TORCHMATRIX_GPU_RUNNERS }}
+    if: ${{ !cancelled() && needs.plan.outputs.matrix && vars.TORCHMATRIX_GPU_RUNNERS }}
     runs-on: [self-hosted, "${{ matrix.runner }}"]
     timeout-minutes: 360
     permissions:
@@ -148,125 +182,134 @@ jobs:
       matrix:
         runner: ${{ fromJSON(vars.TORCHMATRIX_GPU_RUNNERS || '[]') }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
-          fetch-depth: 0  # a project's version may come from its newest tag
+          fetch-depth: 0  # for the tag that a project's version may come from, and for the history's branch
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install
         run: pip install --force-reinstall "$SOURCE"
-      - uses: docker/login-action@v3
+      - uses: docker/login-action@v4
         with:
           registry: ghcr.io
           username: ${{ github.actor }}
           password: ${{ github.token }}
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
-          pattern: night-*
+          pattern: night-plan
           merge-multiple: true
-          path: "."
-      - name: Probe the same digests
-        run: |
-          trouble=0
-          torchmatrix probe --staged || [ $? = 1 ] || trouble=3
-          torchmatrix probe --published || [ $? = 1 ] || trouble=3
-          torchmatrix prune || true
-          mkdir -p "$RUNNER_TEMP/night" results
-          cp -r results "$RUNNER_TEMP/night"
-          exit "$trouble"
-      - uses: actions/upload-artifact@v4
+          path: ${{ runner.temp }}/received
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: night-cell-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/received
+      - name: Probe on the GPU
+        run: torchmatrix nightly gpu --staged
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: night-gpu-${{ strategy.job-index }}
-          path: ${{ runner.temp }}/night
+          path: ${{ runner.temp }}/outgoing
+          if-no-files-found: ignore
+          include-hidden-files: true
           overwrite: true
+          retention-days: 7
 
+  # This job runs none of the project's code, and takes only results and locks from the others.
   report:
     needs: [plan, cell, gpu]
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    if: ${{ !cancelled() && needs.plan.outputs.matrix }}
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
-      contents: write
+      contents: write  # for the history's branch
       packages: write
       issues: write
-      pages: write
-      id-token: write
-    environment:
-      name: github-pages
-      url: ${{ steps.deploy.outputs.page_url }}
+    outputs:
+      deploy: ${{ steps.summary.outputs.reported == 'true' && env.ON_DEFAULT_BRANCH == 'true' }}
     env:
-      IMAGES: ${{ needs.plan.outputs.images }}
       STARTED: ${{ needs.plan.outputs.started }}
-      REQUIRE: ${{ vars.TORCHMATRIX_REQUIRE || 'cpu' }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
-          fetch-depth: 0  # a project's version may come from its newest tag
+          fetch-depth: 0  # for the tag that a project's version may come from, and for the history's branch
+          persist-credentials: true
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install
         run: pip install "$SOURCE"
-      - uses: docker/login-action@v3
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: night-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/received
+      - id: merge
+        name: Merge tonight with the earlier nights
+        run: torchmatrix nightly merge --branch "$HISTORY"
+      - uses: docker/login-action@v4
         with:
           registry: ghcr.io
           username: ${{ github.actor }}
           password: ${{ github.token }}
-      - name: Restore the history
-        run: |
-          history=$(git ls-remote --heads origin "$HISTORY")
-          if [ -n "$history" ]; then
-            git fetch --depth 1 origin "$HISTORY:$HISTORY"
-            git -C "$GITHUB_WORKSPACE" archive "$HISTORY" | tar --extract
-          fi
-      - uses: actions/download-artifact@v5
-        with:
-          pattern: night-*
-          merge-multiple: true
-          path: "."
       - id: publish
         name: Publish
+        if: ${{ env.ON_DEFAULT_BRANCH == 'true' }}
+        env:
+          IMAGES: ${{ needs.plan.outputs.images }}
+          REQUIRE: ${{ vars.TORCHMATRIX_REQUIRE || 'cpu' }}
         # 1 means that a cell was refused, which leaves its tag where it was.
         run: torchmatrix publish --to "$IMAGES" --require "$REQUIRE" || [ $? = 1 ]
-        continue-on-error: true
-      - id: report
-        name: Report
-        run: |
-          torchmatrix report --since "$STARTED" --fail-on regression || echo "code=$?" >> "$GITHUB_OUTPUT"
-          cat report/changes.md report/table.md >> "$GITHUB_STEP_SUMMARY"
-      - name: Keep the history
-        if: ${{ !cancelled() && steps.report.outcome != 'skipped' }}
+      - name: Report, and fail while a blocking failure stands
+        if: ${{ !cancelled() && steps.merge.outcome == 'success' }}
+        run: torchmatrix report --since "$STARTED" --fail-on failure
+      - id: summary
+        name: Summarise, and fail on an outage
+        if: ${{ !cancelled() && steps.merge.outcome == 'success' }}
         env:
-          GIT_INDEX_FILE: ${{ runner.temp }}/index
-        run: |
-          git config user.name "github-actions[bot]"
-          git config user.email "github-actions[bot]@users.noreply.github.com"
-          for path in results images known-good.json; do
-            if [ -e "$path" ]; then git --work-tree=. add --force "$path"; fi
-          done
-          parent=$(git rev-parse --quiet --verify "refs/heads/$HISTORY" || true)
-          commit=$(git commit-tree "$(git write-tree)" ${parent:+-p "$parent"} -m "Night of $STARTED")
-          git push origin "$commit:refs/heads/$HISTORY"
-      - name: Open or update the issue
-        if: ${{ !cancelled() && steps.report.outcome == 'success' && steps.report.outputs.code == '1' }}
+          JOBS: plan=${{ needs.plan.result }} cell=${{ needs.cell.result }} gpu=${{ needs.gpu.result }} publish=${{ steps.publish.outcome }}
+        run: torchmatrix nightly summarise --jobs "$JOBS"
+      - name: Keep the history
+        if: ${{ !cancelled() && steps.summary.outputs.packed && env.ON_DEFAULT_BRANCH == 'true' }}
+        run: torchmatrix nightly keep --branch "$HISTORY"
+      - name: Keep the report
+        if: ${{ !cancelled() && steps.summary.outputs.reported }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: report
+          path: report
+          overwrite: true
+          retention-days: 14
+      - name: Open, update or close the issue
+        if: ${{ !cancelled() && steps.summary.outputs.packed && env.ON_DEFAULT_BRANCH == 'true' }}
         env:
           GH_TOKEN: ${{ github.token }}
-        run: |
-          gh label create nightly-regression --force
-          number=$(gh issue list --label nightly-regression --json number --jq '.[0].number // empty')
-          if [ -n "$number" ]; then
-            gh issue comment "$number" --body-file report/changes.md
-          else
-            gh issue create --title "Nightly regression" --label nightly-regression --body-file report/changes.md
-          fi
-      - uses: actions/upload-pages-artifact@v4
+        run: torchmatrix nightly issue
+
+  pages:
+    needs: report
+    if: ${{ !cancelled() && needs.report.outputs.deploy == 'true' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - uses: actions/download-artifact@v8
         with:
-          path: "./report"
+          name: report
+          path: report
+      - uses: actions/upload-pages-artifact@v5
+        with:
+          name: pages-${{ github.run_attempt }}  # a run cannot hold two of one name
+          path: report
       - id: deploy
-        uses: actions/deploy-pages@v4
-      - name: Fail on a regression, or when publishing broke
-        if: ${{ steps.report.outputs.code || steps.publish.outcome == 'failure' }}
-        run: exit 1
+        uses: actions/deploy-pages@v5
+        with:
+          artifact_name: pages-${{ github.run_attempt }}

@@ -23,7 +23,7 @@ jobs:
         # Each copy of torch takes about 5 GB, so each gets a runner of its own.
         envs: ["lint,tests", probes, probes-py38]
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6

@@ -15,6 +15,7 @@ from builder.pipeline.runner import CellRunner
 from builder.recipe.lock import ALL_PARTS
 from builder.results.store import Store
 from builder.runtimes import choose
+from builder.runtimes.base import Builder
 from builder.util.progress import Task
 
 
@@ -28,6 +29,7 @@ from builder.util.progress import Task
     help="`only` settles `latest` and ranges, and locks no cell. `keep` leaves them as they are under --upgrade.",
 )
 @click.option("--record", is_flag=True, help="Write a failure to results/, as `build` does, so that reports show it.")
+@click.option("--runtime", type=options.RUNTIMES, help="Pin only what it needs: for venv, no base image.")
 @options.jobs
 @options.verbose
 def command(
@@ -37,6 +39,7 @@ def command(
     upgrade: bool,
     releases: str | None,
     record: bool,
+    runtime: str | None,
     jobs: int,
 ) -> int:
     """Pin each cell's base, Python and wheels."""
@@ -48,14 +51,16 @@ def command(
     store = Store.of(project)
     recorder = Recorder(project, store, runner)
     engines = choose.EngineFinder(project)
+    chosen = choose.named(runtime, project) if runtime else None
+    parts = chosen.needs if isinstance(chosen, Builder) else ALL_PARTS
 
     def work(cell: Cell, task: Task) -> None:
         with project.exclusive_cell(cell.name, task):
             try:
-                lock_cell(project, cell, ALL_PARTS, engines.find, task, upgrade=upgrade)
+                lock_cell(project, cell, parts, engines.find, task, upgrade=upgrade)
             except (CellFailed, Outage) as failure:
                 if record:
-                    recorder.add_failure(cell, failure, None)
+                    recorder.add_failure(cell, failure, chosen)
                 raise
         task.note(f"locked in {project.context(cell)}")
 

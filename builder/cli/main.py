@@ -24,6 +24,7 @@ COMMANDS = {
     "report": "Merge results/ into report/.",
     "compare": "Say whether an upgrade is safe, from the results of two cells or files.",
     "publish": "Push the images that are good on every required target.",
+    "nightly": "The steps of the workflow that `init --ci` writes.",
     "recommend": "Name the best image for a GPU, and the command that runs it.",
     "bisect": "Find the torch release in which a probe changes.",
     "prune": "Remove this tool's stale images and environments, and nothing else.",

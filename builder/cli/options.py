@@ -56,7 +56,7 @@ def probing(command: Command) -> Command:
 
 
 def _set_verbose(context: click.Context, parameter: click.Parameter, value: bool) -> None:
-    invocation.current().verbose = value
+    invocation.current().verbose |= value  # `nightly` runs other commands
 
 
 verbose = click.option(

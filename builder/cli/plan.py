@@ -9,7 +9,7 @@ from builder.cli import options
 from builder.cli.tables import print_table
 from builder.errors import BadInput
 from builder.matrix.project import Project
-from builder.report.github import job_matrix
+from builder.nightly.job_matrix import job_matrix
 from builder.report.write import tabulate
 from builder.results.store import Store
 from builder.util.progress import say_once

@@ -4,12 +4,11 @@ import http.server
 import json
 import re
 import threading
-from importlib import metadata
 from pathlib import Path
 
 import pytest
 
-from tests.probes.harness import STUB_TORCH
+from tests.support.library import pytest_wheels, stub_torch
 from tests.support.samples import write_matrix, write_site
 from tests.support.wheels import BACKEND, PYPROJECT, wheel
 
@@ -17,16 +16,9 @@ TOKEN = "opensesame-0123456789-abcdefghijklmnopqrstuvwxyz-9876543210"
 FETCH = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1], timeout=9)"
 
 
-def repacked(name, **options):
-    """A wheel of a package that is installed here."""
-    paths = [path for path in metadata.files(name) if path.suffix == ".py" and ".." not in path.parts]
-    return wheel(name, metadata.version(name), files={str(path): path.read_binary() for path in paths}, **options)
-
-
 @pytest.fixture
 def block(project, pypi, torch_index, linux_x86_64):
-    torch = STUB_TORCH.replace("2.1.0+cu121", "2.4.0+cpu").replace('"12.1"', "None")
-    torch_index.add(wheel("torch", "2.4.0+cpu", files={"torch/__init__.py": torch}))
+    torch_index.add(stub_torch("2.4.0+cpu"))
     write_site(project, pypi, torch_index)
     return {"name": "test-own-kinds", "cuda": "cpu", "torch": "2.4"}
 
@@ -53,8 +45,7 @@ def statuses(result):
 
 
 def test_a_failed_test_is_told_once_without_its_secret_and_passes_once_its_data_is_mounted(project, pypi, block):
-    needed = ["pluggy", "iniconfig", "packaging", "pygments"]
-    pypi.add(repacked("pytest", requires=needed), *map(repacked, needed))
+    pypi.add(*pytest_wheels())
     project.write("images/cat.png", "cat")
     project.write(
         "tests/test_data.py",
@@ -87,8 +78,7 @@ def test_a_failed_test_is_told_once_without_its_secret_and_passes_once_its_data_
 
 @pytest.mark.slow
 def test_the_copy_of_a_flat_project_above_the_matrix_has_its_generated_files(project, pypi, block):
-    needed = ["pluggy", "iniconfig", "packaging", "pygments"]
-    pypi.add(repacked("pytest", requires=needed), *map(repacked, needed))
+    pypi.add(*pytest_wheels())
     pypi.add(*(wheel(name, "1.0") for name in ("pip", "setuptools", "wheel", "ninja")))
     package = {"ops/__init__.py": "from ops._version import version\n"}
     built = wheel("ops", "1.0", files=package | {"ops/_version.py": "version = '1.0'\n"})

@@ -1,30 +1,119 @@
+"""`init --ci`, and the job matrix."""
+
 import shutil
 import subprocess
 from pathlib import Path
 
-from builder.report import nightly
+import pytest
+import yaml
+
+from builder.nightly.workflow import OTHER_PLACE, PLACE, Workflow
 from tests.conftest import required
 from tests.support import Unavailable
 from tests.support.samples import write_matrix
 
 ROOT = Path(__file__).parents[2]
+BLOCK = {"name": "cell", "cuda": "cpu", "torch": "2.4"}
+NGC = {"name": "ngc", "base": "cu121", "torch": "preinstalled"}
+
+
+@pytest.fixture(autouse=True)
+def repository(project):
+    (project.path / ".git").mkdir()
+    write_matrix(project, BLOCK)
+
+
+def writers(project):
+    """What each job may write to."""
+    workflow = yaml.safe_load(project.read(PLACE))
+    assert workflow["permissions"] == {}
+    scopes = {name: job["permissions"].items() for name, job in workflow["jobs"].items()}
+    written = {name: {scope for scope, level in levels if level == "write"} for name, levels in scopes.items()}
+    return {name: each for name, each in written.items() if each}
 
 
 def test_this_repositorys_nightly_is_what_init_writes():
-    assert (ROOT / nightly.PLACE).read_text() == nightly.render("matrix.yaml", ".")
+    assert (ROOT / PLACE).read_text() == Workflow("matrix.yaml", ".", "docker", publish=True, pages=True).text()
 
 
-def test_init_ci_keeps_the_matrix_and_writes_a_workflow_that_actionlint_accepts(project):
-    (project.path / ".git").mkdir()
-    project.write("envs/gpu.yaml", "mine")
-    project.run("init", "--ci", "--matrix", "envs/gpu.yaml")
-    assert project.read("envs/gpu.yaml") == "mine"
-    assert 'working-directory: "envs"' in project.read(nightly.PLACE)
-    assert "already exists" in project.run("init", "--ci", code=2).stderr
+def test_actionlint_and_shellcheck_accept_every_variant(tmp_path):
     with required():
-        if not shutil.which("actionlint"):
-            raise Unavailable("needs actionlint")
-    subprocess.run(["actionlint", project.path / nightly.PLACE, *ROOT.glob(".github/workflows/*")], check=True)
+        if not (shutil.which("actionlint") and shutil.which("shellcheck")):
+            raise Unavailable("needs actionlint and shellcheck")
+    for runtime, publish in (("venv", False), ("docker", False), ("docker", True)):
+        for pages in (False, True):
+            secrets = ["HF_TOKEN", "NO"] if pages == publish else []
+            workflow = Workflow("ci/matrix.yaml", "", runtime, publish, pages, secrets, has_submodules=pages)
+            (tmp_path / f"{runtime}-{publish}-{pages}.yml").write_text(workflow.text())
+    subprocess.run(["actionlint", *tmp_path.glob("*.yml"), *ROOT.glob(".github/workflows/*")], check=True)
+
+
+PUBLISHING = {"cell": {"packages"}, "report": {"issues", "contents", "packages"}}
+DEPLOYING = {"pages": {"pages", "id-token"}}
+
+
+@pytest.mark.parametrize(
+    ("options", "runtime", "expected"),
+    [
+        ([], "venv", {"report": {"issues"}}),
+        (["--runtime", "docker"], "docker", {"report": {"issues"}}),
+        (["--pages"], "venv", {"report": {"issues"}} | DEPLOYING),
+        (["--publish"], "docker", PUBLISHING),
+        (["--publish", "--pages"], "docker", PUBLISHING | DEPLOYING),
+    ],
+)
+def test_it_may_write_only_what_was_asked_for(project, options, runtime, expected):
+    said = project.run("init", "--ci", *options).stderr
+    assert writers(project) == expected
+    assert f'nightly test --cells "$CELLS" --runtime {runtime}' in project.read(PLACE)
+    assert project.read(PLACE).count("persist-credentials: true") == ("--publish" in options)
+    assert ("public even for a private repository" in said) == ("--pages" in options)
+
+
+def test_a_cell_that_needs_an_image_gets_one(project):
+    write_matrix(project, BLOCK, NGC)
+    assert "The torch of ngc exists only in an image" in project.run("init", "--ci", "--runtime=venv", code=2).stderr
+    assert "each cell in an image" in project.run("init", "--ci").stderr
+
+
+def test_options_that_do_not_fit_write_nothing(project):
+    assert "Add --ci" in project.run("init", "--pages", code=2).stderr
+    assert "a venv makes none" in project.run("init", "--ci", "--publish", "--runtime=venv", code=2).stderr
+    assert project.files() == ["matrix.yaml"]
+
+
+def test_only_the_steps_that_probe_get_the_secrets_and_never_the_jobs_token(project):
+    write_matrix(project, BLOCK | {"pass-env": ["HF_TOKEN", "GITHUB_TOKEN", "PATH"]})
+    assert "secrets for `pass-env`: HF_TOKEN." in project.run("init", "--ci", "--publish").stderr
+    steps = [step for job in yaml.safe_load(project.read(PLACE))["jobs"].values() for step in job["steps"]]
+    given = {step["name"]: list(step["env"]) for step in steps if "secrets." in str(step)}
+    assert given == {"Build, push and probe": ["HF_TOKEN"], "Probe on the GPU": ["HF_TOKEN"]}
+
+
+def test_a_second_init_loses_nothing(project):
+    matrix = project.read("matrix.yaml")
+    options = ("init", "--ci", "--publish", "--pages")
+    project.run(*options)
+    project.write(PLACE, project.read(PLACE).replace("\n", "\r\n").encode("utf-8-sig"))
+    assert "is up to date" in project.run(*options).stderr
+    assert "use `init --ci --publish --pages`" in project.run("init", "--ci", code=2).stderr
+    edited = project.read(PLACE).replace("23 2 * * *", "0 4 * * 1")
+    project.write(PLACE, edited.encode())
+    assert "already exists" in project.run(*options, code=2).stderr
+    assert (project.read(PLACE), project.read("matrix.yaml")) == (edited, matrix)
+
+
+def test_a_nightly_of_the_users_own_stays(project):
+    project.write(PLACE, "name: Wheels\n")
+    project.write("envs/new.yaml", project.read("matrix.yaml"))
+    project.run("init", "--ci", "--matrix", "envs/new.yaml")
+    assert project.read(PLACE) == "name: Wheels\n"
+    assert 'working-directory: "envs"' in project.read(OTHER_PLACE)
+    assert "is up to date" in project.run("init", "--ci", "--matrix", "envs/new.yaml").stderr
+
+
+def test_a_step_says_where_it_belongs(project):
+    assert "is for the workflow that `init --ci` writes" in project.run("nightly", "plan", code=2).stderr
 
 
 def test_the_job_matrix_stays_within_githubs_limit(project):

@@ -1,0 +1,1 @@
+"""The nightly for GitHub Actions: its workflow, and the steps that the workflow calls."""
