@@ -8,9 +8,9 @@ from builder.recipe.dockerfile import render
 from builder.recipe.lock import Lock
 from builder.util.files import fingerprint
 
-NAME = "heavy"
+HEAVY_STAGE = "heavy"
 # The stages that install its wheels, and those that they start from or mount.
-INSTALLING = ("cuda", NAME)
+INSTALLING = ("cuda", HEAVY_STAGE)
 BELOW = ("uv", "tools", "base", "interpreter")
 
 
@@ -25,7 +25,7 @@ def heavy_stage(cell: Cell, lock: Lock) -> HeavyStage | None:
     """None for a cell that has no such wheels, as when its base holds torch."""
     files = render(cell, lock).files
     stages = _named_stages(files["Dockerfile"].decode())
-    if NAME not in stages:
+    if HEAVY_STAGE not in stages:
         return None
     installing = [name for name in INSTALLING if name in stages]
     steps = "".join(stages[name] for name in installing)

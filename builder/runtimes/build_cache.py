@@ -1,28 +1,71 @@
-"""Picks this tool's records out of BuildKit's cache, as Docker's `system df` lists it."""
+"""Picks this tool's records out of BuildKit's cache, as Docker's `system df` lists it, and removes them."""
 
 from typing import Any
+
+import docker
+
+from builder.runtimes import docker_api
+from builder.runtimes.docker_errors import engine_calls
 
 # Every RUN step of a rendered Dockerfile has this.
 OUR_STEP = "/run/tools/site.sh"
 STAGE_COPIES = (" /opt/venv /opt/venv", "--from=compiler /added /")
+# Where the images are that stand in for the cache of heavy stages. No registry can have this name.
+HEAVY_REPOSITORY = "torchmatrix.invalid/heavy"
 
 CacheRecord = dict[str, Any]
 
 
+def records(client: docker.DockerClient) -> list[CacheRecord]:
+    with engine_calls():
+        usage = docker_api.get(client, "system/df", type="build-cache", verbose="1").json()
+    return records_in(usage)
+
+
 def records_in(usage: dict[str, Any]) -> list[CacheRecord]:
     """The records in a verbose reply to `system/df`. Version 1.52 of the API moved them."""
-    records: list[CacheRecord] | None = usage.get("BuildCacheUsage", {}).get("Items") or usage.get("BuildCache")
-    return records or []
+    found: list[CacheRecord] | None = usage.get("BuildCacheUsage", {}).get("Items") or usage.get("BuildCache")
+    return found or []
 
 
-def removable(records: list[CacheRecord]) -> list[str]:
-    """The ids of this tool's records that neither an image, a running build nor another record needs."""
+def remove(client: docker.DockerClient, ids: list[str]) -> None:
+    """BuildKit keeps those that a build is using, or that a record which stays lies on."""
+    if ids:
+        filters: Any = {"id": f"^({'|'.join(ids)})$"}
+        with engine_calls():
+            client.api.prune_builds(filters=filters, all=True)
+
+
+def marked(records: list[CacheRecord], marks: list[str]) -> list[str]:
+    """The ids of our steps whose commands end in one of these marks."""
+    endings = tuple(f" # {mark}" for mark in marks)
+    ours = [record for record in records if OUR_STEP in record["Description"]]
+    return [record["ID"] for record in ours if record["Description"].endswith(endings)]
+
+
+def removable(records: list[CacheRecord], *, on_containerd: bool) -> list[str]:
+    """The ids of this tool's records that neither an image, a running build nor another record needs.
+
+    On the containerd store an image needs none: a record that is `Shared` there has a copy of its own.
+    """
     by_id = {record["ID"]: record for record in records}
+    ours = {record["ID"] for record in records if _is_ours(record, by_id)}
+    if on_containerd:
+        ours |= _layers_of_images_beside(ours, by_id)
     needed: set[str] = set()
     for record in records:
-        if record["Shared"] or record["InUse"] or not _is_ours(record, by_id):
+        holds_an_image = record["Shared"] and not on_containerd
+        if holds_an_image or record["InUse"] or record["ID"] not in ours:
             needed |= {record["ID"], *_ancestors(record, by_id)}
     return sorted(by_id.keys() - needed)
+
+
+def _layers_of_images_beside(steps: set[str], by_id: dict[str, CacheRecord]) -> set[str]:
+    """The records that stand for the layers of local images, and keep their bytes even once those images have gone."""
+    below = {name for step in steps for name in _ancestors(by_id[step], by_id)}
+    above = {name for name, record in by_id.items() if steps & _ancestors(record, by_id)}
+    unnamed = {name for name in below | above if not by_id[name]["Description"]}
+    return unnamed | {name for name, record in by_id.items() if HEAVY_REPOSITORY in record["Description"]}
 
 
 def _is_ours(record: CacheRecord, by_id: dict[str, CacheRecord]) -> bool:

@@ -1,7 +1,6 @@
 """Docker: builds through BuildKit, and everything else through the SDK."""
 
 import contextlib
-import json
 import os
 import shutil
 from dataclasses import replace
@@ -12,24 +11,26 @@ from typing import Any
 import docker
 import docker.errors
 
-from builder.errors import BuildFailed, Outage, Refused
+from builder.errors import Outage, Refused
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
+from builder.recipe.heavy_stage import HEAVY_STAGE, HeavyStage, heavy_stage
 from builder.recipe.lock import Lock
-from builder.runtimes import build_cache, containers, docker_api, docker_containers
+from builder.runtimes import build_cache, buildx, containers, docker_containers
 from builder.runtimes.base import Built, Engine, Job, Litter, LocalImage
 from builder.runtimes.build_options import build_options, check_local_base, check_tag_holder, tag, tag_from_labels
 from builder.runtimes.containerd_folder import containerd_folder
 from builder.runtimes.containerd_store import ContainerdStore
 from builder.runtimes.docker_errors import ENGINE_ERRORS, engine_calls
+from builder.runtimes.heavy_images import HeavyImages
 from builder.util import processes, temporary
 from builder.util.image_names import Reference
 from builder.util.progress import Task
 from builder.util.tool_failures import diagnose, persist
 
 CONFLICT = 409
-# The containerd store keeps each layer as BuildKit made it, compressed to about half, and unpacked again.
-CONTAINERD_COPIES = 2.5
+# The containerd store keeps each layer both unpacked and compressed.
+CONTAINERD_COPIES = 1.6
 
 
 class Docker(Engine):
@@ -48,16 +49,13 @@ class Docker(Engine):
         if any("Podman" in part["Name"] for part in version.get("Components") or []):
             raise Outage("Docker's socket is served by Podman, which `--runtime podman` uses directly.")
         self.platform = f"{version['Os']}/{version['Arch']}"
+        self._heavy_images = HeavyImages(self.client, project)
         with engine_calls():
             docker_containers.remove_abandoned(self.client)
 
     @cached_property
     def _builder(self) -> str:
-        """The engine's own builder, which alone sees local bases. It is named after the current context."""
-        if processes.run(["docker", "buildx", "version"]).code:
-            raise Outage("Docker's buildx plugin is missing. Install it, or use `--runtime venv`.")
-        shown = processes.run(["docker", "context", "show"])
-        return "default" if shown.code else shown.output.splitlines()[-1]
+        return buildx.own_builder()
 
     def inspect(self, image: str) -> LocalImage | None:
         with engine_calls():
@@ -137,26 +135,33 @@ class Docker(Engine):
         check_local_base(self, cell, lock, task)
         self._check_tag(cell, self.inspect(tag(cell)))
         with temporary.folder() as scratch:
-            metadata = scratch / "metadata.json"
-            command = ["docker", "buildx", "build", f"--builder={self._builder}", "--progress=plain"]
-            command += build_options(self.project, cell, lock, scratch, task, hashes_mounts=True)
-            # An attestation would wrap the image in an index that differs with every build.
-            env = os.environ | {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
-            done = persist([*command, f"--metadata-file={metadata}", context], task, env=env)
-            if done.code:
-                raise diagnose(done.output, BuildFailed("The image does not build. Mend the step that failed:"))
-            digests = json.loads(metadata.read_bytes())
-        handle = digests["containerimage.digest"]
-        # BuildKit is not given the tag: on the containerd store it would delete the image that has it.
+            options = build_options(self.project, cell, lock, scratch, task, hashes_mounts=True)
+            if self._containerd:
+                handle, config = self._build_on_containerd(heavy_stage(cell, lock), options, context, task)
+            else:
+                handle, config = buildx.build(self._builder, options, context, task)
         self._tag(handle, tag(cell))
-        # On that store buildx leaves this out from 0.36 on: https://github.com/docker/buildx/pull/3952
-        config = digests.get("containerimage.config.digest")
         if self._containerd and config:
             self._containerd.note_config(handle, config)
         built = self.inspect(handle)
         if built is None:
             raise Outage("The image vanished right after its build. Run again.")
         return Built(built.id, self.identified(built, task).image, built.size)
+
+    def _build_on_containerd(
+        self, heavy: HeavyStage | None, options: list[str], context: Path, task: Task
+    ) -> tuple[str, str | None]:
+        if heavy is None:
+            return buildx.build(self._builder, [*options, buildx.QUICK_EXPORT], context, task)
+
+        def build_heavy_as(name: str) -> None:
+            # It is unpacked by the build that starts from it, when BuildKit's own copy has gone.
+            only_heavy = [f"--target={HEAVY_STAGE}", f"{buildx.QUICK_EXPORT},unpack=false"]
+            handle, _ = buildx.build(self._builder, [*options, *only_heavy], context, task)
+            self._tag(handle, name)
+
+        with self._heavy_images.standing_in(heavy, build_heavy_as, task) as stand_ins:
+            return buildx.build(self._builder, [*options, *stand_ins, buildx.QUICK_EXPORT], context, task)
 
     def _check_tag(self, cell: Cell, holder: LocalImage | None) -> None:
         if holder:
@@ -213,21 +218,16 @@ class Docker(Engine):
         return True
 
     def litter(self, task: Task, *, after_removals: bool) -> list[Litter]:
-        if after_removals or self._unused_cache():
-            return [Litter("build cache", None, self._remove_unused_cache)]
+        if after_removals or self._heavy_images.unused() or self._unused_cache():
+            return [Litter("build cache", None, lambda: self._remove_unused_cache(task))]
         return []
 
     def _unused_cache(self) -> list[str]:
-        with engine_calls():
-            usage = docker_api.get(self.client, "system/df", type="build-cache", verbose="1").json()
-        return build_cache.removable(build_cache.records_in(usage))
+        return build_cache.removable(build_cache.records(self.client), on_containerd=self._containerd is not None)
 
-    def _remove_unused_cache(self) -> bool:
-        ids = self._unused_cache()
-        if ids:
-            filters: Any = {"id": f"^({'|'.join(ids)})$"}
-            with engine_calls():
-                self.client.api.prune_builds(filters=filters, all=True)
+    def _remove_unused_cache(self, task: Task) -> bool:
+        self._heavy_images.remove_unused(task)
+        build_cache.remove(self.client, self._unused_cache())
         return True
 
     def storage(self) -> Path | None:

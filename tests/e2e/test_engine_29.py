@@ -43,7 +43,7 @@ class Engine(ThreadingHTTPServer):
             return {"ApiVersion": self.api, "Os": "linux", "Arch": "amd64"}
         if path.endswith("/info"):
             return {"DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]], "DockerRootDir": "/nowhere"}
-        if path.endswith("/containers/json"):
+        if path.endswith(("/containers/json", "/images/json")):
             return []
         if path.endswith("/system/df"):
             return self._disk_usage(verbose=query.get("verbose") == ["1"])

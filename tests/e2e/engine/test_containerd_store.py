@@ -112,11 +112,57 @@ def test_a_build_leaves_the_image_before_it_and_prune_frees_its_bytes(project, c
     second = build(project)
     assert client.images.get(first["handle"]).tags == []
     assert client.images.get(f"torchmatrix:{cell}").id == second["handle"]
-    assert containerd.megabytes() >= before + 40
+    assert before + 38 <= containerd.megabytes() < before + 45  # as a blob and unpacked, and no third time
 
     removed = project.run("prune", "--all", "--runtime=docker", "--format=json").json
     assert {removal["handle"] for removal in removed} == {first["handle"], second["handle"], None}
     assert containerd.megabytes() <= before + 2
+
+
+@pytest.mark.slow
+def test_heavy_layers_are_unpacked_once_and_outlive_a_small_change(project, containerd, standins, pypi, torch_index):
+    pypi.add(wheel("nvidia-cublas-cu12", "12.1", files={"cublas.bin": os.urandom(20_000_000)}))
+    for version in ("2.4.0", "2.5.0", "2.6.0"):
+        torch_index.add(wheel("torch", f"{version}+cpu", files={"torch.bin": os.urandom(10_000_000)}))
+    pypi.add(wheel("small", "1.0"), wheel("small", "2.0"))
+
+    def lock_with(small, torch):
+        block = {"cuda": "cpu", "torch": torch, "packages": ["nvidia-cublas-cu12", f"small=={small}"]}
+        write_matrix(project, block, base={"image": standins.PYTHON, "python": "3.11"})
+        project.run("lock")
+
+    def megabytes():
+        """Without the copies of uv, which BuildKit makes for builds that run at once."""
+        containerd.docker("buildx", "prune", "--force", "--filter=type=source.local")
+        return containerd.megabytes()
+
+    lock_with("1.0", ["2.4", "2.5", "2.6"])
+    # A cell that fails in its heavy stage must not leave the others waiting.
+    broken = read_lock(project, "cpu-torch2.6")
+    (torch,) = (package for package in broken["wheels"]["packages"] if package["name"] == "torch")
+    torch["hashes"] = [f"sha256:{'0' * 64}"]
+    project.write("images/cpu-torch2.6/lock.json", json.dumps(broken))
+    empty = megabytes()
+    assert "cpu-torch2.6" in project.run("build", "--cell=cpu-torch2.6", code=1).stderr
+    project.run("prune", "--runtime=docker")
+    with_uv = megabytes()
+    assert with_uv - empty < 60
+    assert len(project.run("build", "--format=json", code=1).json) == 2
+    # 40 MB that do not compress, as blobs and unpacked. BuildKit's own copy would make it 120.
+    assert 75 < megabytes() - with_uv < 85
+
+    lock_with("2.0", ["2.4", "2.5"])
+    project.run("prune", "--runtime=docker", "--cell=cpu-torch2.5")
+    steps = project.run("build", "--verbose", "--cell=cpu-torch2.4").stderr
+    assert "wheels/packages.txt" in steps
+    assert "wheels/cuda.txt" not in steps
+    assert "wheels/torch.txt" not in steps
+    code = "import importlib.metadata as m; print(*map(m.version, ['torch', 'nvidia-cublas-cu12', 'small']))"
+    run = ("run", "--rm", "--network=none", "torchmatrix:cpu-torch2.4", "python", "-c", code)
+    assert containerd.docker(*run) == "2.4.0+cpu 12.1 2.0"
+
+    project.run("prune", "--all", "--runtime=docker")
+    assert megabytes() <= with_uv + 2
 
 
 def test_a_record_without_its_config_digest_is_made_anew(project, cell):
@@ -135,7 +181,7 @@ def test_the_disk_check_counts_every_copy_in_containerds_folder(project, contain
     lock["wheels"]["packages"][0]["megabytes"] = 10**9
     project.write(f"images/{cell}/lock.json", json.dumps(lock))
     refusal = project.run("build", code=3).stderr
-    assert f"needs at least 4750000.0 GB in {containerd.folder}/data/containerd," in refusal
+    assert f"needs at least 3040000.0 GB in {containerd.folder}/data/containerd," in refusal
 
 
 @pytest.mark.parametrize("platforms", ["linux/amd64", "linux/amd64,linux/arm64"])

@@ -174,7 +174,7 @@ def test_a_small_disk_a_full_disk_and_a_dying_engine_are_outages(project, engine
     project.run("lock")
     lock = project.read(f"images/{cell}/lock.json")
     project.write(f"images/{cell}/lock.json", lock.replace('"name": "small",', '"name": "small", "megabytes": 900,'))
-    needed = {"classic": 1.7, "containerd": 4.3}[store_of(engine)]
+    needed = {"classic": 1.7, "containerd": 2.7}[store_of(engine)]
     assert f"needs at least {needed} GB" in project.run("build", code=3).stderr
     project.write(f"images/{cell}/lock.json", lock)
 
