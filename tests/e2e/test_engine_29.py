@@ -114,7 +114,8 @@ def test_prune_finds_the_build_cache_wherever_the_api_lists_it(project, docker_2
     docker_29.api = api
     write_matrix(project, {"cuda": "cpu", "torch": "2.4"})
     assert "build cache" in project.run("prune", "--runtime=docker").stdout
-    assert docker_29.pruned == [{"id": ["^(unused)$"]}]
+    # On this store the record of a step that is in an image is a second copy.
+    assert docker_29.pruned == [{"id": ["^(inimage|unused)$"]}]
 
 
 def test_a_base_that_was_never_pulled_is_pinned_with_no_registry_and_no_archive(project, docker_29, registry):
