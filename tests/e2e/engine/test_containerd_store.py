@@ -1,6 +1,7 @@
 """Docker's containerd image store, on an engine of this file's own. `tox -e containerd` runs the other tests there."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -10,11 +11,18 @@ import docker
 import pytest
 import requests
 
+from builder.matrix.project import Project
+from builder.pipeline.installation import Installation
+from builder.pipeline.slurm import image_archive
 from builder.results.store import Store
+from builder.runtimes.docker import Docker
 from builder.runtimes.registry import MANIFEST_TYPES
+from builder.util.progress import Task
 from tests.conftest import required
+from tests.e2e.test_bisect import CHECK, TORCH
 from tests.support.engines import config_digest, private_engine
 from tests.support.evidence import probe, result, whole
+from tests.support.registry import registry as running_registry
 from tests.support.samples import read_lock, write_matrix, write_site
 from tests.support.wheels import wheel
 
@@ -102,6 +110,9 @@ def test_a_local_base_is_built_on_staged_probed_and_published(project, engine, c
     )
     project.run("publish", "--to", f"{registry.host}/torch", "--require", "cpu")
     assert manifest(registry, f"torch:{cell}").json()["config"]["digest"] == record["image"]
+    (probed,) = project.run("probe", "--published", "--force", "--only=identity", "--format=json", code=1).json
+    assert (probed["role"], probed["image"]) == ("published", record["image"])
+    project.run("prune", "--all", "--runtime=docker")
 
 
 def test_a_build_leaves_the_image_before_it_and_prune_frees_its_bytes(project, containerd, client, cell, torch_index):
@@ -165,6 +176,7 @@ def test_heavy_layers_are_unpacked_once_and_outlive_a_small_change(project, cont
     assert megabytes() <= with_uv + 2
 
 
+@pytest.mark.slow
 def test_a_record_without_its_config_digest_is_made_anew(project, cell):
     record = build(project)
     (path,) = project.path.glob("results/builds/*.record")
@@ -176,6 +188,7 @@ def test_a_record_without_its_config_digest_is_made_anew(project, cell):
 
 
 def test_the_disk_check_counts_every_copy_in_containerds_folder(project, containerd, cell):
+    write_matrix(project, {"name": cell, "cuda": "cpu", "torch": "2.4"})
     project.run("lock")
     lock = read_lock(project, cell)
     lock["wheels"]["packages"][0]["megabytes"] = 10**9
@@ -184,7 +197,7 @@ def test_the_disk_check_counts_every_copy_in_containerds_folder(project, contain
     assert f"needs at least 3040000.0 GB in {containerd.folder}/data/containerd," in refusal
 
 
-@pytest.mark.parametrize("platforms", ["linux/amd64", "linux/amd64,linux/arm64"])
+@pytest.mark.parametrize("platforms", [pytest.param("linux/amd64", marks=pytest.mark.slow), "linux/amd64,linux/arm64"])
 def test_a_base_is_local_until_it_is_pushed_or_pulled(project, containerd, client, start_registry, tmp_path, platforms):
     def pin():
         project.run("lock", "--upgrade")
@@ -230,3 +243,58 @@ def test_an_image_that_no_record_names_is_known_by_its_config_digest(
     containerd.docker("rmi", name)
     assert probed() == (config, False), "the registry tells it, so the archive is not read"
     containerd.docker("rmi", name)
+
+
+@pytest.mark.slow
+def test_a_pulled_base_is_built_on_while_its_registry_is_out(project, containerd, cell, standins):
+    with contextlib.ExitStack() as stack:
+        with required():
+            name = f"{stack.enter_context(running_registry()).host}/base:1"
+        containerd.docker("tag", standins.PYTHON, name)
+        containerd.docker("push", name)
+        containerd.docker("rmi", name)
+        containerd.docker("pull", name)
+        write_matrix(project, {"name": cell, "cuda": "cpu", "torch": "2.4"}, base={"image": name, "python": "3.11"})
+        project.run("lock")
+    assert "digest" in read_lock(project, cell)["base"]
+    build(project, "--locked")
+    project.run("prune", "--all", "--runtime=docker")
+    containerd.docker("rmi", name)
+
+
+@pytest.mark.slow
+def test_bisect_leaves_the_cells_own_image_and_no_other(project, client, standins, torch_index):
+    for version in ("2.5.1", "2.6.0", "2.7.0"):
+        torch_index.add(wheel("torch", f"{version}+cpu", files={"torch.py": TORCH.format(version)}))
+    probes = [{"name": "mine", "command": ["python", "-c", CHECK, "2.7.0"]}]
+    block = {"name": "test-bisect", "cuda": "cpu", "torch": "2.6", "probes": probes}
+    write_matrix(project, block, base={"image": standins.PYTHON, "python": "3.11"})
+    build(project)
+    before = {image.id: image.tags for image in client.images.list()}
+    asked = ("--cell=test-bisect", "--probe=user/mine", "--good=2.5", "--bad=2.7.0", "--runtime=docker")
+    found = project.run("bisect", *asked, "--format=json").json
+    assert (found["good"], found["bad"]) == ("2.6.0", "2.7.0")
+    assert {image.id: image.tags for image in client.images.list()} == before
+    project.run("prune", "--all", "--runtime=docker")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("login", "node"), list(itertools.product(["classic", "containerd"], repeat=2)))
+def test_a_slurm_node_borrows_the_image_whichever_store_it_has(project, cell, monkeypatch, tmp_path, login, node):
+    def docker_at(private):
+        monkeypatch.setenv("DOCKER_HOST", private.host)
+        return Docker(Project.load(project.path / "matrix.yaml", None))
+
+    monkeypatch.setenv("TORCHMATRIX_CACHE", str(project.cache))
+    task, archive = Task("job", tmp_path / "log"), tmp_path / "image.tar"
+    with private_engine(login) as private:
+        tiny_image(private, tmp_path, "tiny")
+        runtime = docker_at(private)
+        built = runtime.identified(runtime.inspect("tiny"), task)
+        installation = Installation(built.id, built.image)
+        image_archive.pack(runtime, installation, archive, task)
+    with private_engine(node) as private:
+        runtime = docker_at(private)
+        with image_archive.unpacked(runtime, installation, archive, task) as borrowed:
+            assert config_digest(runtime.client, borrowed.handle) == built.image
+        assert runtime.client.images.list() == []
