@@ -13,8 +13,8 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from builder.diagnose.maker import made_by
 from builder.errors import BadInput, Outage
+from builder.results.maker import made_by
 from builder.util import files, ownership, processes
 from builder.util.progress import Board, say
 from probes.protocol import outcomes, result

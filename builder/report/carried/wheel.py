@@ -8,6 +8,7 @@ from pathlib import Path
 
 import builder
 from builder.report.carried.zips import zipped
+from builder.results import maker
 from probes.protocol.bundle import sources
 
 NAME = f"torchmatrix-{builder.__version__}-py3-none-any.whl"
@@ -46,6 +47,9 @@ def content() -> bytes:
     contents[f"{INFO}/METADATA"] = _lines(fields)
     contents[f"{INFO}/WHEEL"] = _lines(["Wheel-Version: 1.0", "Root-Is-Purelib: true", "Tag: py3-none-any"])
     contents[f"{INFO}/entry_points.txt"] = _lines(["[console_scripts]", f"torchmatrix = {ENTRY_POINT}"])
+    commit = maker.made_by()["commit"]
+    if commit:
+        contents[f"{INFO}/{maker.COMMIT_FILE}"] = commit.encode()
     record = [f"{name},sha256={_hash(data)},{len(data)}" for name, data in contents.items()]
     contents[f"{INFO}/RECORD"] = _lines([*record, f"{INFO}/RECORD,,"])
     return zipped(contents)

@@ -1,8 +1,10 @@
 """A project with made-up results, among them those of GPUs that no test machine has."""
 
 import itertools
+import shutil
 import textwrap
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 from builder.matrix.project import Project
 from builder.recipe.identity import committed_inputs
@@ -164,5 +166,6 @@ def eventful(root):
     environment = {"packages": {"numpy": "2.0.0", HOSTILE: "1"}, "libraries": libraries}
     lab.run("cu121-torch2.1", *healthy(), lstsq("wrong"), broken, named, environment=environment)
     lab.run("cu130-torch2.14", outcome="outage", message="The registry did not answer.")
+    shutil.copytree(Path(__file__).parents[3] / "results/reported", root / "results/reported")
     lab.write_report(since="previous")
     return lab

@@ -12,7 +12,7 @@ from probes.protocol.faults.table import shipped
 from tests.builder.report.lab import SHOWN_AS
 
 PAGES = ("index.html", "probes.html", "sweep.html", "cells/cu121-torch2.1.html")
-PAGES += ("faults.html", "faults/no-kernels.html")
+PAGES += ("reported.html", "faults.html", "faults/no-kernels.html")
 # The contrast of each element's own text against the nearest plain background, at its lowest.
 CONTRAST = """() => {
   const canvas = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
@@ -75,6 +75,9 @@ def test_it_works_under_a_sub_path_and_copies_the_command(visit, served):
     assert f"({served}badges/cu121-torch2.1.svg)" in page.text_content("#badge code")
     assert page.evaluate("document.querySelector('#badge img').naturalWidth") > 100
     assert SHOWN_AS in page.text_content("#probes")
+    page.goto(f"{served}index.html?gpu=V100")
+    assert page.text_content("#badge code") == f"[![torch releases]({served}badge.svg)]({served}index.html)"
+    assert page.evaluate("document.querySelector('#badge img').naturalWidth") > 100
 
 
 def test_the_grids_filters_live_in_the_url(visit):

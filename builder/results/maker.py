@@ -10,10 +10,11 @@ from builder.errors import BadInput
 from builder.matrix import git
 
 SOURCE = Path(__file__).parents[2]
+COMMIT_FILE = "commit.txt"  # in the metadata of the wheel that a site carries
 
 
 def made_by() -> dict[str, str | None]:
-    """The commit is that of the checkout that runs, or of the one that pip installed. A release has none."""
+    """The commit is that of the checkout that runs, or of the one that was installed. A release has none."""
     return {"version": __version__, "commit": _checked_out_commit() or _installed_commit()}
 
 
@@ -33,5 +34,5 @@ def _installed_commit() -> str | None:
     for distribution in metadata.distributions(name="torchmatrix", path=[str(SOURCE)]):
         installed_from = json.loads(distribution.read_text("direct_url.json") or "{}")
         commit: str | None = installed_from.get("vcs_info", {}).get("commit_id")
-        return commit
+        return commit or distribution.read_text(COMMIT_FILE)
     return None
