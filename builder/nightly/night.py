@@ -37,7 +37,7 @@ class Night:
                     failures.append(failure)
                 elif reason or broken_jobs:
                     unanswered.append(failure)
-        outages += [f"`{job}` did not get through. Its log says why." for job in broken_jobs]
+        outages += [f"{job}: This part of the workflow broke. Its log says why." for job in broken_jobs]
         return cls(table, failures, unanswered, outages)
 
     def failures_in(self, row: Row) -> list[CellFailure]:

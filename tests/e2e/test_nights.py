@@ -6,6 +6,7 @@ import platform
 import pytest
 import yaml
 
+from tests.e2e.slurm import lab
 from tests.support.actions import FAILURE, OUTAGE, Repository
 from tests.support.github import Artifact, GitHub
 from tests.support.library import WAIVERS, pytest_wheels, stub_torch
@@ -195,9 +196,21 @@ def test_a_refusal_that_skips_the_probes_is_red(library, project, github):
     assert github.issues == []
 
 
-def test_a_runner_that_shows_no_gpu_is_an_outage(library):
-    library.context["vars.TORCHMATRIX_GPU_RUNNERS"] = '["h100"]'
-    library.runners["h100"] = {"CUDA_VISIBLE_DEVICES": ""}
+def test_one_runners_gpu_fails_the_tests_and_another_runner_shows_no_gpu(library, project, pypi, torch_index, github):
+    torch_index.add(lab.tiny_torch())
+    write_site(project, pypi, torch_index)
+    only_on_cpu = {"name": "tests", "pytest": "tests -k test_device"}
+    driver = {"FAKE_DRIVER": json.dumps({"gpus": lab.GPUS})}
+    write_block(project, torch="9.0", cuda="cu121", env=driver, probes=[only_on_cpu])
+    library.push()
+    nvidia_smi = project.write("../tools/nvidia-smi", lab.NVIDIA_SMI.format(v100=lab.V100, a100=lab.A100))
+    nvidia_smi.chmod(0o755)
+    path = f"{nvidia_smi.parent}:{project.env['PATH']}"
+    library.runners = {"a100": {"PATH": path, "LISTED_GPUS": "2"}, "none": {"PATH": path, "LISTED_GPUS": ""}}
+    library.context["vars.TORCHMATRIX_GPU_RUNNERS"] = json.dumps(list(library.runners))
     night = library.night()
-    assert night.failed == ["gpu: Probe on the GPU", OUTAGE], night.log
-    assert "shows no GPU" in night.log
+    assert night.failed == ["gpu: Probe on the GPU", FAILURE, OUTAGE], night.log
+    assert night.log.count("shows no GPU") == 1
+    (issue,) = github.issues
+    assert "`user/tests` gave a wrong answer on `the A100 with driver 535`" in issue["body"]
+    assert "the CPU" not in issue["body"]

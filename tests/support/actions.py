@@ -36,9 +36,11 @@ def evaluate(expression, context):
 
 
 def expand(value, context):
-    if whole := re.fullmatch(r"\$\{\{([^}]*)\}\}", str(value)):
+    if not isinstance(value, str):
+        return value
+    if whole := re.fullmatch(r"\$\{\{([^}]*)\}\}", value):
         return evaluate(whole[1], context)
-    return re.sub(r"\$\{\{([^}]*)\}\}", lambda match: str(evaluate(match[1], context)), str(value))
+    return re.sub(r"\$\{\{([^}]*)\}\}", lambda match: str(evaluate(match[1], context)), value)
 
 
 def as_texts(mapping, context):
@@ -137,7 +139,8 @@ class _Job:
         context["github.token"] = ",".join(f"{scope}={level}" for scope, level in job["permissions"].items())
         own = as_texts(workflow["env"] | job.get("env", {}), context)
         context |= {f"env.{key}": value for key, value in own.items()}
-        self.env = repository.project.env | repository.github.variables | own
+        of_runner = repository.runners.get(context.get("matrix.runner"), {})
+        self.env = repository.project.env | of_runner | repository.github.variables | own
         self.env |= {
             "PATH": f"{Path(sys.executable).parent}:{self.env['PATH']}",
             "RUNNER_TEMP": context["runner.temp"],
@@ -148,7 +151,6 @@ class _Job:
             "GITHUB_STEP_SUMMARY": str(self.home / "summary"),
             "TORCHMATRIX_CACHE": str(self.home / "cache"),
         }
-        self.env |= repository.runners.get(context.get("matrix.runner"), {})
 
     def run(self):
         shutil.rmtree(self.home, ignore_errors=True)

@@ -40,10 +40,10 @@ def write_cell(project, standins, **keys):
     write_matrix(project, {"name": CELL} | keys, base={"image": standins.PYTHON, "python": "3.11"})
 
 
-def write_stub_cell(project, standins, pypi, torch_index):
+def write_stub_cell(project, standins, pypi, torch_index, **keys):
     torch_index.add(stub_torch("2.4.0+cpu", more="def old_api(): pass\n"))
     write_site(project, pypi, torch_index, network="host")
-    write_cell(project, standins, cuda="cpu", torch="2.4", probes=[CHECK], waive=WAIVERS)
+    write_cell(project, standins, cuda="cpu", torch="2.4", probes=[CHECK], waive=WAIVERS, **keys)
 
 
 def check_two_nights(repository, registry, break_it):
@@ -105,3 +105,13 @@ def test_a_night_in_images_that_pushes_nothing(project, standins, repository, py
     assert night.failed == [], night.log
     assert f"| {CELL} | good |" in night.deployed["table.md"].decode()
     assert repository.git("branch", "--format=%(refname:short)").split() == ["trunk"]
+
+
+def test_an_image_made_from_ngcs_is_tested_and_not_pushed(project, standins, repository, registry, pypi, torch_index):
+    write_stub_cell(project, standins, pypi, torch_index, env={"NVIDIA_BUILD_ID": "1"})
+    project.run("init", "--ci", "--publish")
+    repository.push()
+    night = repository.night()
+    assert night.failed == [], night.log
+    assert f"| {CELL} | good |" in night.summary
+    assert "/v2/" not in registry.log.read_text()
