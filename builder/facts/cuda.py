@@ -36,6 +36,8 @@ class BaseRequirement:
 
     def admits(self, gpu: Gpu, branch: int) -> bool | None:
         """Whether the image starts with a driver of this branch. None where the facts do not say."""
+        if numbers(self.cuda) < (11,):
+            return True  # NGC asks for 9.0, and leaves the rest to its start-up. torch needs a later driver than that
         needed = toolkit_branch(self.cuda)
         if needed is not None and branch >= needed:
             return True
@@ -82,8 +84,8 @@ def gpu_branch(capability: str) -> int | None:
 
 def last_branch(capability: str) -> int | None:
     """The last driver branch that supports GPUs of this capability, if support has ended."""
-    branch: int | None = facts.load("cuda")["last-branch"].get(capability)
-    return branch
+    branches: dict[str, int] = facts.load("cuda")["last-branch"]
+    return branches.get(capability) or branches.get(capability.partition(".")[0])
 
 
 def image(cuda: str, kind: str = "base") -> str | None:
@@ -118,6 +120,12 @@ def base_requirement(image: str) -> BaseRequirement | None:
     older = frozenset(entry["older"])
     older_on_geforce = older if entry.get("geforce") else frozenset()
     return BaseRequirement(cuda, older, older_on_geforce)
+
+
+def compat_branch(image: str) -> int | None:
+    """The driver branch of the forward-compatibility library in an nvidia/cuda image. None for any other image."""
+    requirement = base_requirement(image)
+    return toolkit_branch(requirement.cuda) if requirement else None
 
 
 @cache

@@ -3,10 +3,12 @@ sources:
   drivers: https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html
   toolkits: https://github.com/spack/spack-packages/blob/develop/repos/spack_repo/builtin/packages/cuda/package.py
   images: https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/docker-specialized.html
-  last-branch: https://www.tomshardware.com/news/nvidia-will-kill-off-support-for-kepler-gpus-with-next-r470-driver
+  forward-compatibility: https://docs.nvidia.com/deploy/cuda-compatibility/forward-compatibility.html
+  last-branch-580: https://www.neowin.net/amp/nvidia-is-soon-ending-driver-support-for-some-of-its-most-legendary-graphics-cards/
+  last-branch-470: https://www.tomshardware.com/news/nvidia-will-kill-off-support-for-kepler-gpus-with-next-r470-driver
 
-# The last driver branch for each capability that has one.
-last-branch: {"3.5": 470, "3.7": 470}
+# The last driver branch, by capability or its major: of Kepler, Maxwell, Pascal and Volta.
+last-branch: {"3": 470, "5": 580, "6": 580, "7.0": 580}
 
 # By CUDA major: the oldest driver that runs its cubins, and the oldest GPU that it compiles for.
 majors:
@@ -17,10 +19,11 @@ majors:
 #   branch   the driver that came with the toolkit, which its PTX needs
 #   gpus     the capabilities that it was the first to know, whose GPUs need that branch too
 #   tag      an nvidia/cuda tag, as <version>-<base or devel>-<system>
-#   older    the older driver branches that nvidia/cuda's NVIDIA_REQUIRE_CUDA admits, and whether on GeForce too
+#   older    the older driver branches that nvidia/cuda's NVIDIA_REQUIRE_CUDA admits, and whether on GeForce too.
+#            Those of 11.7.1 and 13.2.1 were read in third parties' copies of NVIDIA's Dockerfiles.
 toolkits:
   "11.6": {branch: 510}
-  "11.7": {branch: 515, tag: [11.7.1, ubuntu22.04]}
+  "11.7": {branch: 515, tag: [11.7.1, ubuntu22.04], older: [470], geforce: true}
   "11.8": {branch: 520, gpus: ["8.9", "9.0"], tag: [11.8.0, ubuntu22.04], older: [470], geforce: true}
   "12.0": {branch: 525}
   "12.1": {branch: 530, tag: [12.1.1, ubuntu22.04], older: [470, 525], geforce: true}
@@ -33,7 +36,7 @@ toolkits:
   "12.9": {branch: 575, gpus: ["10.3", "12.1"], tag: [12.9.1, ubuntu24.04], older: [535, 550, 560, 565, 570]}
   "13.0": {branch: 580, tag: [13.0.2, ubuntu24.04], older: [535, 550, 565, 570, 575]}
   "13.1": {branch: 590}
-  "13.2": {branch: 595, tag: [13.2.1, ubuntu24.04]}
+  "13.2": {branch: 595, tag: [13.2.1, ubuntu24.04], older: [535, 570, 580, 590]}
   "13.3": {branch: 610}
 
 glibc:

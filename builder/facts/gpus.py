@@ -36,6 +36,15 @@ class Gpu:
     def is_geforce(self) -> bool:
         return re.match(r"GTX|Titan|RTX \d0[5-9]0", self.model or "") is not None
 
+    @property
+    def is_workstation(self) -> bool:
+        return not self.is_geforce and (self.model or "").startswith(("RTX", "Quadro", "GV100"))
+
+    @property
+    def is_data_centre(self) -> bool:
+        """Whether it is of the GPUs that all support forward compatibility."""
+        return self.model is not None and not (self.is_geforce or self.is_workstation)
+
 
 @cache
 def known_models() -> dict[str, str]:
@@ -44,6 +53,13 @@ def known_models() -> dict[str, str]:
     for capability, models in facts.load("gpus")["capabilities"].items():
         capabilities |= dict.fromkeys(models, capability)
     return capabilities
+
+
+@cache
+def geforce_of(capability: str) -> Gpu | None:
+    """A GeForce card of that capability, if there is one."""
+    cards = (Gpu(model, capability) for model in facts.load("gpus")["capabilities"].get(capability, ()))
+    return next((card for card in cards if card.is_geforce), None)
 
 
 @cache

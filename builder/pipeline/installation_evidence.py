@@ -88,8 +88,10 @@ class InstallationEvidence:
         if target:
             targets = [target]
         rulings = Rulings([self.standing])
-        asked = set(places).union(*map(rulings.places_of, targets))
-        failures = self.standing.blocking_failures(asked)
+        # Each by itself: a later driver's pass excuses a failure only for a target that has both places.
+        asked = dict.fromkeys([tuple(places), *map(rulings.places_of, targets)])
+        standing = (failure for group in asked for failure in self.standing.blocking_failures(group))
+        failures = list({(failure.slot, failure.run.id): failure for failure in standing}.values())
         if not failures:
             return None
         probes = [wording.probe_of(outcome, self.load) for outcome in wording.newest_of_each(failures)]

@@ -19,12 +19,14 @@ from builder.matrix.probe_ids import named_packages
 from builder.pipeline import own_jobs, secrets
 from builder.pipeline.expectations import expectations
 from builder.pipeline.installation import Installation
+from builder.pipeline.refusal import with_refusal
 from builder.results.blocking import judged
 from builder.results.models import OwnProbes, Probe, Result, Scope, now
 from builder.results.store import problem, read_json_text
 from builder.results.suite import IMPORT_PROBE
 from builder.runtimes import in_use
 from builder.runtimes.base import ImageRuntime, Job, Runtime
+from builder.runtimes.containers import DriverRefused
 from builder.runtimes.gpus import Device
 from builder.util import temporary
 from builder.util.files import fingerprint
@@ -99,7 +101,7 @@ def run_suite(
     handed = None
     with temporary.folder() as folder:
         (folder / "suite.pyz").write_bytes(bundle())
-        job = Job(folder, [], gpus, cell.env if cell else {}, secrets.passed_to_probes(cell))
+        job = Job(folder, [], gpus, cell.env if cell else {}, secrets.passed_to_probes(cell), as_users_start_it=True)
         if cell and cell.probes:
             if Selection(tuple(globs)).may_choose("user"):
                 job = replace(job, mounts=tuple(entry.on_this_machine() for entry in project.site.mounts))
@@ -107,8 +109,7 @@ def run_suite(
             mounts = own_jobs.mounts_request(job.mounts, handed.root, in_container=isinstance(runtime, ImageRuntime))
             request["user"] = handed.request | {"mounts": mounts, "offline": True}
         with in_use.using(project, installation.handle, task):
-            result = _execute(runtime, installation, job, request, globs, task)
-            result = _with_network(result, runtime, installation, job, request, task)
+            result = _probe(runtime, installation, job, request, globs, task)
 
     result = secrets.masked(result, project, cell)
     result.environment.base = installation.record.base if installation.record else None
@@ -127,6 +128,21 @@ def run_suite(
     if cell and handed:
         _note_edits(project.file, cell, handed, task)
     return judged(result.model_copy(update=fields), cell)
+
+
+def _probe(
+    runtime: Runtime, installation: Installation, job: Job, request: dict[str, Any], globs: list[str], task: Task
+) -> Result:
+    """Where the base refuses the driver, the CPU's probes run without the GPUs."""
+    try:
+        offline = _execute(runtime, installation, job, request, globs, task)
+    except DriverRefused as refusal:
+        task.begin("probing on the CPU, since the base refuses the driver")
+        without_gpus = request | {"gpus": [], "driver": None}
+        on_cpu = _probe(runtime, installation, replace(job, gpus=[]), without_gpus, globs, task)
+        is_cpu_build = installation.cell is not None and installation.cell.cuda == "cpu"
+        return on_cpu if is_cpu_build else with_refusal(on_cpu, refusal, job.gpus)
+    return _with_network(offline, runtime, installation, job, request, task)
 
 
 def _execute(

@@ -25,6 +25,7 @@ from builder.runtimes.base import Engine
 from builder.runtimes.registry import Manifest, Repository
 from builder.util.progress import Task
 from builder.verdicts.evidence import Evidence
+from builder.verdicts.judge import Judge
 
 # The annotations of an image's attached results.
 BUILT = "org.opencontainers.image.created"
@@ -131,6 +132,8 @@ class Publisher:
             cuda=software.cuda,
             python=software.python,
             packages=software.packages,
+            cuda_compat=Judge(cell, evidence).stack.compat_branch is not None,
+            checks_driver=cell.checks_driver,
             run_flags=run_flags(candidate.record.base, uses_gpu=software.cuda is not None),
             targets=candidate.targets,
             passed_on=passes,

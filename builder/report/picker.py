@@ -12,7 +12,7 @@ from builder.facts import gpus, releases
 from builder.facts.gpus import Gpu
 from builder.facts.versions import numbers
 from builder.matrix.cells import Matrix, Target
-from builder.report.picker_images import GEFORCE_NAME, NAME, Image, gpu_places, gpus_of, images_of
+from builder.report.picker_images import GEFORCE_NAME, NAME, WORKSTATION_NAME, Image, gpu_places, gpus_of, images_of
 from builder.report.table import Table
 from builder.results.places import Place
 from builder.verdicts import remedies
@@ -95,11 +95,15 @@ class Picker:
             is_special = gpu in self._ran_on or gpu.model in self._named_by_faults or gpu.platform is not None
         if is_special:
             return gpu
+        if gpu.is_workstation:
+            return Gpu(WORKSTATION_NAME, gpu.capability)
         return Gpu(GEFORCE_NAME if gpu.is_geforce else NAME, gpu.capability)
 
     def _answer(self, target: Target) -> Answer:
         """For one of the matrix's targets, whose driver may be any version."""
-        judged = [Judged(number, self.images[number].judge.verdict(target)) for number in self._fitting(target.gpu)]
+        judged = [
+            Judged(number, self.images[number].judge.verdict_of_image(target)) for number in self._fitting(target.gpu)
+        ]
         return self._from_ranked(target, sorted(judged, key=_rank))
 
     def answers_by_driver(self, gpu: Gpu) -> list[Answer]:

@@ -11,7 +11,7 @@ from builder.report import commands
 from builder.report.fault_pages import FaultLinks
 from builder.report.markup import clean, safe_link, source_name
 from builder.report.picker import Answer, Picker
-from builder.report.picker_images import GEFORCE_NAME, NAME, Image
+from builder.report.picker_images import GEFORCE_NAME, NAME, WORKSTATION_NAME, Image
 from builder.results.reasons import Reason
 from builder.verdicts.cures import without_cure
 from builder.verdicts.remedies import Remedy
@@ -156,7 +156,7 @@ def _key(gpu: Gpu) -> str:
 
 
 def _text(text: str) -> str:
-    return clean(text).replace(GEFORCE_NAME, NAME)
+    return clean(text).replace(GEFORCE_NAME, NAME).replace(WORKSTATION_NAME, NAME)
 
 
 def _spellings(own_models: dict[str, str]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from builder.verdicts.verdict import Verdict
 NAME = "\ue000"
 DRIVER = "\ue001"
 GEFORCE_NAME = f"GTX{NAME}"
+WORKSTATION_NAME = f"RTX{NAME}"
 
 
 class Image:
@@ -44,9 +45,10 @@ class Image:
 
     def _verdicts_on(self, gpu: Gpu) -> list[Verdict]:
         """With no driver named, and then with each."""
-        without_driver = self.judge.verdict(Target("", gpu))
+        without_driver = self.judge.verdict_of_image(Target("", gpu))
         if self._may_differ_by_driver(gpu):
-            return [without_driver, *(self.judge.verdict(Target("", gpu, driver)) for driver in self._drivers)]
+            targets = (Target("", gpu, driver) for driver in self._drivers)
+            return [without_driver, *map(self.judge.verdict_of_image, targets)]
         if without_driver.has_reason("no-kernels"):
             return [without_driver] * (1 + len(self._drivers))
         verdicts = self._with_new_drivers(gpu)
@@ -77,7 +79,7 @@ class Image:
 
     def _shareable(self, gpu: Gpu, driver: str) -> Verdict:
         """The mark after the version changes no comparison, and tells it from other numbers in the text."""
-        verdict = self.judge.verdict(Target("", gpu, driver + DRIVER))
+        verdict = self.judge.verdict_of_image(Target("", gpu, driver + DRIVER))
         reasons = [replace(reason, text=reason.text.replace(driver + DRIVER, DRIVER)) for reason in verdict.reasons]
         return Verdict(verdict.verdict, verdict.evidence, verdict.scope, reasons)
 

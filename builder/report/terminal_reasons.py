@@ -16,6 +16,8 @@ HEADINGS = {
     "no-kernels": "There are no kernels for the GPU.",
     "driver-too-old": "The driver is too old.",
     "base-requirement": "The base image refuses the driver.",
+    "forward-compatibility": "The base image's own libcuda gets in the way.",
+    "driver-too-new": "The driver no longer supports the GPU.",
 }
 FAILED_BUILDS = {
     ResolveFailed.outcome: "Its packages do not resolve, as told above.",

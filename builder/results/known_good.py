@@ -4,16 +4,18 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import date, datetime, time, timezone
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from builder.errors import BadInput
+from builder.facts.run_flags import without_memlock
 from builder.facts.values import Digest, Image, Name
 from builder.matrix.cells import Target
 from builder.results.models import Moment, OwnProbes, Status, Stored, Version
 from builder.results.store import problem, read_json_text
-from builder.results.suite import IMPORT_PROBE, built_in_probes, is_about_environment
+from builder.results.suite import GPU_PROBE, IMPORT_PROBE, built_in_probes, is_about_environment
 from builder.results.summaries import Mark, OwnSource, Summary, marks_of
 from builder.util import files
 from probes.protocol.editions import EDITION
@@ -67,7 +69,10 @@ class KnownGood(Stored):
     cuda: str | None = None
     python: str | None = None
     packages: dict[str, str] = Field(default_factory=dict)
-    run_flags: list[str]
+    # The defaults are true of the images whose entries lack these two.
+    cuda_compat: bool = True  # the base's forward-compatibility library is still in it
+    checks_driver: bool = True  # the base's NVIDIA_REQUIRE_CUDA is enforced
+    run_flags: Annotated[list[str], AfterValidator(without_memlock)]
     targets: list[str]
     passed_on: list[Pass]
     sbom: str
@@ -149,7 +154,7 @@ def _passes(passing: Pass) -> Iterator[Mark]:
         blocking = [
             probe.id for probe in built_in_probes().values() if probe.blocking and probe.id not in passing.waived
         ]
-        passed = {IMPORT_PROBE: 1, "identity/gpu": 1}
+        passed = {IMPORT_PROBE: 1, GPU_PROBE: 1}
         skipped = {probe_id: 1 for probe_id in blocking if probe_id not in passed}
     for probe_id, edition in passed.items():
         yield from _marks(passing, probe_id, "pass", edition)

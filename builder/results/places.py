@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from builder.facts import gpus
+from builder.facts.versions import numbers
 from builder.matrix.cells import Target
 
 
@@ -19,6 +20,10 @@ class Place(NamedTuple):
         if self.branch:
             return f"the {self.model} with driver {self.branch}"
         return f"the {self.model}"
+
+    def is_upgrade_of(self, other: "Place") -> bool:
+        """Whether it is the same GPU with a later driver branch."""
+        return self.model == other.model and bool(other.branch) and numbers(self.branch) > numbers(other.branch)
 
     def belongs_to(self, target: Target) -> bool:
         if self.model is None:

@@ -22,7 +22,7 @@ from builder.matrix.cells import CPU, Target
 from builder.matrix.own_probes import OwnVersions
 from builder.results.models import SCOPES, Record, Scope
 from builder.results.places import ON_CPU, UNNAMED_GPU, Place, gpu_place
-from builder.results.suite import Suite, is_about_environment, is_fatal, is_own
+from builder.results.suite import GPU_PROBE, Suite, is_about_environment, is_fatal, is_own
 from builder.results.summaries import Declared, Mark, Summary
 from probes.protocol.selection import matches, may_match
 
@@ -460,9 +460,16 @@ class Standing:
         for slot in self._failed_slots:
             if slot.place in places:
                 failures = self.failures_of(slot)
-                combined.standing.extend(failures.standing)
+                combined.standing.extend(each for each in failures.standing if not self._is_outgrown(each, places))
                 combined.doubts.extend(failures.doubts)
         return combined
+
+    def _is_outgrown(self, failure: Outcome, places: Collection[Place]) -> bool:
+        """Whether the GPU did not start, and does so at one of `places` with a later driver (rule 4)."""
+        if failure.mark.id != GPU_PROBE or failure.mark.status != "error":
+            return False
+        later = (place for place in places if place.is_upgrade_of(failure.slot.place))
+        return any(self.current_pass(failure.slot._replace(place=place)) for place in later)
 
     def blocking_failures(self, places: Collection[Place]) -> list[Outcome]:
         """What makes the build `bad` there (rule 3)."""

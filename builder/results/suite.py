@@ -13,6 +13,7 @@ from probes.protocol.editions import edition_of
 from probes.protocol.selection import matches
 
 IMPORT_PROBE = "identity/import"
+GPU_PROBE = "identity/gpu"
 NEED_A_COMPILER = ("compile/kernel", "compile/training")
 
 

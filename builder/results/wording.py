@@ -8,7 +8,7 @@ from builder.results.models import Probe
 from builder.results.places import ON_CPU
 from builder.results.reasons import Reason, failure, short
 from builder.results.standing import LASTING, Answer, Outcome, Standing
-from builder.results.suite import is_own
+from builder.results.suite import GPU_PROBE, is_own
 from builder.results.summaries import Summary
 from builder.util.text import listed
 
@@ -118,6 +118,8 @@ def _ending(outcome: Outcome) -> str:
         return "A pass there by this build would clear it."
     if standing.history.is_misdated(outcome.run):
         return f"Its date is impossible, so only {waiver} can end it."
+    if (outcome.mark.id, outcome.mark.status) == (GPU_PROBE, "error"):
+        return f"A later pass there would end it, or {waiver}. It says nothing against a later driver that passes."
     if outcome.mark.status not in LASTING:
         return f"A later pass there would end it, or {waiver}."
     if outcome.run.unset and is_own(outcome.mark.id):

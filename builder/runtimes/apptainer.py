@@ -11,7 +11,7 @@ from pathlib import Path
 from builder.errors import BadInput, Outage
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
-from builder.runtimes import created, remote_images, uv
+from builder.runtimes import created, remote_images, startup, uv
 from builder.runtimes.base import Converter, Engine, Job, Litter, LocalImage, abandoned_folders
 from builder.runtimes.choose import working_engines
 from builder.runtimes.containers import JOB_FOLDER, NO_PROGRAM, NO_PYTHON
@@ -157,7 +157,7 @@ class Apptainer(Converter):
             env = {name: value for name, value in _environment(scratch).items() if not name.lower().endswith("_proxy")}
             env |= _container_variables(image, job)
             while True:
-                command = [*self._exec_command(job, scratch), str(sif), "python3", *job.arguments]
+                command = [*self._exec_command(job, scratch), str(sif), *startup.command(job, image.env)]
                 done = processes.run(command, task.log, env, job.folder)
                 refusal = "\n".join(re.findall(REFUSAL, done.output, re.MULTILINE))
                 has_started = done.code == 0 or not refusal or any(results.iterdir())

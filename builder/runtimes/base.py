@@ -43,6 +43,7 @@ class Job:
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # variables that no command line may show
     network: str = "none"  # or `default` or `host`, as in the site file
     mounts: tuple["Mount", ...] = ()  # a container has each under its path on the host
+    as_users_start_it: bool = False  # through the image's start-up, where that decides what CUDA can do
 
 
 @dataclass(frozen=True)

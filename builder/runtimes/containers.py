@@ -1,6 +1,7 @@
 """What the runtimes of images have in common: how they describe an image, and how a job gets in and out."""
 
 import io
+import re
 import tarfile
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,21 @@ JOB_FOLDER = "torchmatrix-job"
 SHARED_MEMORY = "2g"
 NO_PROGRAM = "executable file not found"
 NO_PYTHON = Finished(127, "error: the image has no python3 on its PATH")
+
+
+class DriverRefused(Exception):
+    """NVIDIA's container toolkit works, and found that the image's NVIDIA_REQUIRE_* rule out this driver or GPU."""
+
+    def __init__(self, condition: str) -> None:
+        super().__init__(condition)
+        self.condition = condition
+
+
+def check_refusal(error: str) -> None:
+    """Raises DriverRefused if an engine's error holds the toolkit's words for that."""
+    unsatisfied = re.search(r"unsatisfied condition: ((?:cuda|driver|brand|arch) ?[<>!=]+ ?[\w.]*\w)", error)
+    if unsatisfied:
+        raise DriverRefused(unsatisfied[1])
 
 
 def env_and_labels(settings: dict[str, Any] | None) -> tuple[dict[str, str], dict[str, str]]:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import docker
 import docker.errors
 from docker.models.containers import Container
-from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
+from docker.types import DeviceRequest, LogConfig, Mount
 
 from builder.errors import Outage
-from builder.runtimes import containers
+from builder.runtimes import containers, startup
 from builder.runtimes.base import OWNER_LABEL, Job
 from builder.runtimes.containers import JOB_FOLDER
 from builder.runtimes.docker_errors import ENGINE_ERRORS, engine_calls
@@ -50,23 +50,23 @@ def execute(client: docker.DockerClient, handle: str, job: Job, task: Task) -> p
 def _container(client: docker.DockerClient, image: str, job: Job) -> Iterator[Container]:
     """A container for the job, not yet started. It is removed afterwards, and on Ctrl-C."""
     environment = dict(job.secrets)
-    device_requests = ulimits = None
+    device_requests = None
     if job.gpus:
         device_requests = [DeviceRequest(device_ids=[gpu.uuid for gpu in job.gpus], capabilities=[["gpu"]])]
-        ulimits = [Ulimit(name="memlock", soft=-1, hard=-1)]
     else:
         # NVIDIA's images ask its runtime for every GPU, whatever the request says.
         environment["NVIDIA_VISIBLE_DEVICES"] = "void"
+    image_env, _ = containers.env_and_labels(client.api.inspect_image(image).get("Config"))
+    program, *arguments = startup.command(job, image_env)
     container = client.containers.create(
         image,
-        entrypoint=["python3"],
-        command=job.arguments,
+        entrypoint=[program],
+        command=arguments,
         working_dir=f"/{JOB_FOLDER}",
         network_mode=job.network,
         mounts=[Mount(str(mount.path), str(mount.path), "bind", not mount.writable) for mount in job.mounts],
         shm_size=containers.SHARED_MEMORY,
         device_requests=device_requests,
-        ulimits=ulimits,
         environment=environment,
         log_config=LogConfig(type="json-file"),
         labels={OWNER_LABEL: temporary.owner()},
@@ -84,8 +84,9 @@ def _container(client: docker.DockerClient, image: str, job: Job) -> Iterator[Co
 
 
 def _failed_start(explanation: str, job: Job) -> processes.Finished:
-    if containers.NO_PROGRAM in explanation:
+    if containers.NO_PROGRAM in explanation and '"python3"' in explanation:
         return containers.NO_PYTHON
     if job.gpus:
+        containers.check_refusal(explanation)
         raise Outage(f"Docker cannot pass the GPU through ({explanation}). Check the NVIDIA Container Toolkit.")
     raise Outage(f"Docker cannot start the container ({explanation}). Check the engine.")

@@ -12,7 +12,7 @@ from builder.errors import Outage
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
 from builder.recipe.lock import Lock
-from builder.runtimes import containers
+from builder.runtimes import containers, startup
 from builder.runtimes.base import OWNER_LABEL, Built, Engine, Job, Litter, LocalImage
 from builder.runtimes.build_options import build_options, check_local_base, check_tag_holder, tag, tag_from_labels
 from builder.runtimes.containers import JOB_FOLDER
@@ -219,7 +219,7 @@ class Podman(Engine):
         with self._container(handle, job) as container:
             output_of("cp", "--archive=false", "-", f"{container}:/", content=containers.pack(job.folder))
             done = processes.run(["podman", "start", "--attach", container], task.log)
-            reason = re.search(r"^Error: .*", done.output, re.MULTILINE)
+            reason = re.search(r"^Error: .*", done.output, re.MULTILINE | re.DOTALL)  # a hook's words take lines
             if done.code in CANNOT_START and reason:
                 return failed_start(reason[0], job)
             containers.unpack(_results(container), job.folder / "out")
@@ -228,16 +228,15 @@ class Podman(Engine):
     @contextlib.contextmanager
     def _container(self, image: str, job: Job) -> Iterator[str]:
         """A container for the job, not yet started. It is removed afterwards, and on Ctrl-C."""
-        options = ["--entrypoint=python3", f"--workdir=/{JOB_FOLDER}", "--pull=never", *_access_options(job)]
+        local = self.inspect(image)
+        program, *arguments = startup.command(job, local.env if local else {})
+        options = [f"--entrypoint={program}", f"--workdir=/{JOB_FOLDER}", "--pull=never", *_access_options(job)]
         options += [f"--shm-size={containers.SHARED_MEMORY}", "--pids-limit=-1", "--no-healthcheck"]
         options += ["--http-proxy=false", "--log-driver=none", f"--label={OWNER_LABEL}={temporary.owner()}"]
         # NVIDIA's images ask its older hook for every GPU, on top of what CDI gives.
         options += ["--env=NVIDIA_VISIBLE_DEVICES=void", *(f"--device=nvidia.com/gpu={gpu.uuid}" for gpu in job.gpus)]
-        if job.gpus:
-            options.append("--ulimit=memlock=-1:-1")
         options += [f"--env={name}" for name in job.secrets]  # Podman takes the values from its own variables
-        local = self.inspect(image)
-        created = output_of("create", *options, local.id if local else image, *job.arguments, variables=job.secrets)
+        created = output_of("create", *options, local.id if local else image, *arguments, variables=job.secrets)
         container = created.decode().strip()
         try:
             with processes.stoppable(lambda: _remove_container(container)):

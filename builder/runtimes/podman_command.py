@@ -54,10 +54,11 @@ def tls_options(image: str) -> list[str]:
 
 
 def failed_start(error: str, job: Job) -> processes.Finished:
-    """The job's outcome if the image has no Python. Any other cause is raised as an Outage."""
-    if re.search(r"executable file .*not found", error):
+    """The job's outcome if the image has no Python. Any other cause is raised."""
+    if re.search(r"executable file .*not found", error) and "python3" in error:
         return containers.NO_PYTHON
     if job.gpus:
+        containers.check_refusal(error)
         raise Outage(
             f"Podman cannot pass the GPU through ({_error(error)}). Check that `nvidia-ctk cdi list` has its UUID; "
             "`nvidia-ctk cdi generate --device-name-strategy=uuid` writes the specification."

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from builder.facts import ranges, releases, versions
+from builder.facts import bases, ranges, releases, versions
 from builder.facts.values import LATEST
 from builder.starter.claims import Claims
 from builder.starter.machine import Machine
-from builder.verdicts import software
+from builder.verdicts import base_checks, from_facts, software
 from builder.verdicts.suggestions import verdict_by_facts
 
 
@@ -20,6 +20,19 @@ class Pick:
     why: str = ""
     cuda: str | None = None
     passed_over: str = ""  # why no older release was taken
+
+
+def base_is_in_the_way(pick: Pick, machine: Machine) -> bool:
+    """Whether its built-in base would keep this machine's GPU from starting, on a driver that suits its torch."""
+    target = machine.target
+    release = releases.newest() if pick.torch == LATEST else releases.release(pick.torch)
+    if not (release and target.gpu and target.driver):
+        return False
+    flavour = pick.cuda or release.pypi_flavour(machine.platform)
+    stack = software.of_release(release.series, flavour, bases.built_in(flavour)[0], machine.platform)
+    expected = from_facts.outlook(stack, target)
+    of_base = (base_checks.REFUSED, base_checks.FORWARD_COMPATIBILITY)
+    return any(reason.id in of_base for reason in (*expected.obstacles, *expected.unknowns))
 
 
 @dataclass

@@ -10,7 +10,7 @@ from builder.facts import ranges, releases
 from builder.facts.values import LATEST, requirement_name
 from builder.matrix.project import Project
 from builder.starter import layout
-from builder.starter.choices import Chooser, Pick
+from builder.starter.choices import Chooser, Pick, base_is_in_the_way
 from builder.starter.claims import Claims
 from builder.starter.machine import Machine
 from builder.starter.survey import Sources, Survey
@@ -41,7 +41,8 @@ def draft(project: Project) -> Draft:
     if folder is None:
         picks = [Chooser(machine).latest()]
         text = _text(machine, picks, None, {"packages": ["numpy"]}, COMMON_GPUS) + PROJECT_HINT
-        return Draft(text, ["Found no Python project here, so the matrix has only the latest torch."])
+        found = "Found no Python project here, so the matrix has only the latest torch."
+        return Draft(text, [found, *_about_driver(machine, picks)])
 
     survey = Survey.of(project.file, folder)
     requires_python = survey.build.requires_python
@@ -52,6 +53,7 @@ def draft(project: Project) -> Draft:
     packages = _packages(survey)
     text = _text(machine, picks, requires_python, _project_keys(survey, packages), {})
     findings = [_about_project(survey), _about_torch(claims, own), _about_python(machine, picks)]
+    findings += _about_driver(machine, picks)
     findings += [_about_tests(survey, packages), *survey.warnings, *_about_folders(survey)]
     return Draft(text if survey.suite else text + PROBE_HINT, findings)
 
@@ -96,6 +98,9 @@ def _text(machine: Machine, picks: list[Pick], requires_python: str | None, keys
         keys = {"platform": machine.platform} | keys
 
     blocks = [_axes(pick, requires_python) for pick in picks]
+    for pick, block in zip(picks, blocks, strict=True):
+        if base_is_in_the_way(pick, machine):
+            block["env"] = {"NVIDIA_DISABLE_REQUIRE": "1"}
     if all(block | {"torch": None} == blocks[0] | {"torch": None} for block in blocks):
         block = blocks[0] | {"torch": [pick.torch for pick in picks]} | keys
         return text + "\nmatrix:\n  - " + _lines(block, "    ").lstrip()
@@ -157,6 +162,16 @@ def _about_python(machine: Machine, picks: list[Pick]) -> str:
     absent = [python for python in pythons if not machine.has_python(python)]
     text = f"Python: {' and '.join(pythons)}."
     return f"{text} This machine lacks {' and '.join(absent)}, which `run` will download." if absent else text
+
+
+def _about_driver(machine: Machine, picks: list[Pick]) -> list[str]:
+    hindered = [pick.torch for pick in picks if base_is_in_the_way(pick, machine)]
+    if not hindered:
+        return []
+    return [
+        f"Driver: {machine.target.driver} suits torch {' and '.join(hindered)}, but not NVIDIA's base image. "
+        "NVIDIA_DISABLE_REQUIRE takes the base's check and its libcuda out of the way."
+    ]
 
 
 def _about_tests(survey: Survey, packages: list[str]) -> str:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from builder.facts import cuda, kernels, releases
-from builder.facts.cuda import BaseRequirement
 from builder.facts.gpus import Gpu
 from builder.facts.versions import numbers
 from builder.matrix.cells import Target
 from builder.results.reasons import Reason, first_few
+from builder.verdicts import base_checks
 from builder.verdicts.kernel_coverage import Coverage
 from builder.verdicts.software import Stack
 
@@ -65,15 +65,15 @@ def _check_glibc(stack: Stack, expected: Outlook) -> None:
 
 
 def _check_host(stack: Stack, gpu: Gpu, driver: str | None, expected: Outlook) -> None:
-    """Notes a host or driver that the GPU never has. That doubts the target, so it changes no verdict."""
+    """Checks for a host or a driver that the GPU never has."""
     if gpu.platform not in (None, stack.platform):
         expected.notes.append(
             Reason("platform", f"The {gpu} comes with an Arm host, which needs `platform: {gpu.platform}`.")
         )
     last = cuda.last_branch(gpu.capability)
     if last and driver and numbers(driver)[0] > last:
-        text = f"Branch {last} is the last to support the {gpu}, so check the driver of {driver}."
-        expected.notes.append(Reason("driver-too-new", text, cuda.source("last-branch")))
+        text = f"Branch {last} is the last to support the {gpu}, so driver {driver} cannot run it."
+        expected.obstacles.append(Reason("driver-too-new", text, cuda.source(f"last-branch-{last}")))
 
 
 def _name(gpu: Gpu) -> str:
@@ -140,37 +140,21 @@ def _check_driver(stack: Stack, gpu: Gpu, driver: str | None, ptx_toolkits: list
         return
     strictest, floor = max(known_floors, key=lambda pair: numbers(pair[1]))
 
-    requirement = stack.requirement if stack.enforces_requirement else None
     if driver is None:
-        text = f"The lowest driver that works is {_lowest_admitted(floor, gpu, requirement)}."
+        text = f"The lowest driver that works is {base_checks.lowest_driver(stack, gpu, floor)}."
         expected.notes.append(Reason("driver-floor", text, cuda.source("drivers")))
     elif cuda.is_older(driver, floor):
         text = f"{strictest} needs driver {floor} or later, not {driver}."
+        lost = ", ".join(map(str, base_checks.lost_branches(stack, gpu, floor)))
+        if lost:
+            text += f" The image drops the base's forward compatibility with {lost}, which `cuda-compat: true` keeps."
         expected.obstacles.append(Reason("driver-too-old", text, cuda.source("drivers")))
-    elif requirement:
-        _check_base_requirement(requirement, gpu, driver, expected)
+    else:
+        _check_base(stack, gpu, driver, expected)
 
 
-def _lowest_admitted(floor: str, gpu: Gpu, requirement: BaseRequirement | None) -> str:
-    """The first driver from `floor` on with which the base starts."""
-    if requirement is None:
-        return floor
-    floor_branch = numbers(floor)[0]
-    base_branch = cuda.toolkit_branch(requirement.cuda)
-    if not base_branch or requirement.admits(gpu, floor_branch):
-        return floor
-    return str(next(branch for branch in range(floor_branch, base_branch + 1) if requirement.admits(gpu, branch)))
-
-
-def _check_base_requirement(requirement: BaseRequirement, gpu: Gpu, driver: str, expected: Outlook) -> None:
-    admits = requirement.admits(gpu, numbers(driver)[0])
-    if admits:
-        return
-    is_certain = admits is False
-    verb = "refuses" if is_certain else "may refuse"
-    text = (
-        f"The base asks for a CUDA {requirement.cuda} driver and {verb} to start on {driver}; "
-        "use an older or plain Ubuntu base, or set NVIDIA_DISABLE_REQUIRE=1 in `env`."
-    )
-    reasons = expected.obstacles if is_certain else expected.unknowns
-    reasons.append(Reason("base-requirement", text, cuda.source("images")))
+def _check_base(stack: Stack, gpu: Gpu, driver: str, expected: Outlook) -> None:
+    hindrance = base_checks.hindrance(stack, gpu, driver)
+    if hindrance:
+        reasons = expected.obstacles if hindrance.is_certain else expected.unknowns
+        reasons.append(hindrance.reason)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from builder.facts import versions
+from builder.facts import cuda, versions
 from builder.matrix.cells import Cell, Target
 from builder.results import wording
 from builder.results.known_good import KnownGood
-from builder.verdicts import from_facts, software
+from builder.verdicts import base_checks, from_facts, software
 from builder.verdicts.evidence import Evidence, Published
 from builder.verdicts.from_facts import Outlook
 from builder.verdicts.inspection import Inspection
@@ -42,6 +42,21 @@ class Judge:
         if self._notes:
             return replace(verdict, reasons=verdict.reasons + self._notes)
         return verdict
+
+    def verdict_of_image(self, target: Target) -> Verdict:
+        """The verdict for someone who will `docker run` the image. A venv's pass says nothing of its base."""
+        verdict = self.verdict(target)
+        if verdict.verdict == "bad" or not (target.gpu and target.driver):
+            return verdict
+        hindrance = base_checks.hindrance(self.stack, target.gpu, target.driver)
+        if hindrance is None or not hindrance.is_certain:
+            return verdict
+        standing = self._evidence.rulings.answer(target).standing
+        if standing is None or standing.build.scope != "image":
+            return Verdict("bad", "predicted", "image", [hindrance.reason, *self._notes])
+        # Podman and Apptainer start an image without asking its base, and so does Docker through CDI.
+        text = f"It has run there, but another engine may not start it. {hindrance.reason.text}"
+        return replace(verdict, reasons=[*verdict.reasons, replace(hindrance.reason, text=text)])
 
     def _weigh(self, target: Target) -> Verdict:
         answer = self._evidence.rulings.answer(target)
@@ -88,5 +103,10 @@ def _published_stack(cell: Cell, entry: KnownGood) -> Stack:
         stack = software.of_release(entry.torch.partition("+")[0], flavour, entry.base, entry.platform)
     else:
         stack = software.of_base(entry.base or "")
-    stack = replace(software.with_choices(stack, cell), python=entry.python)
+    stack = replace(
+        software.with_extensions(stack, cell),
+        python=entry.python,
+        enforces_requirement=entry.checks_driver,
+        compat_branch=cuda.compat_branch(entry.base or "") if entry.cuda_compat else None,
+    )
     return software.with_packages(stack, dict(entry.packages))

@@ -61,7 +61,7 @@ def choices(cell: Cell, evidence: Evidence, target: Target, own_faults: Sequence
     """Each published image of the cell on its own evidence, and today's build unless it is one of them."""
     for published in evidence.published:
         judge = published_judge(cell, evidence, published, own_faults)
-        choice = _published_choice(cell, published.entry, judge.verdict(target), target)
+        choice = _published_choice(cell, published.entry, judge.verdict_of_image(target), target)
         cures = Cures(judge.stack, published.results, own_faults).of(choice.verdict, target)
         yield replace(choice, named=lag.named_versions(cell, judge.stack.packages), cures=cures)
     newest = evidence.newest_image
@@ -96,7 +96,7 @@ def _todays_choice(cell: Cell, record: Record | None, judge: Judge, target: Targ
         command = f"torchmatrix build --cell {cell.name} && {command}"
     return Choice(
         cell=cell.name,
-        verdict=judge.verdict(target),
+        verdict=judge.verdict_of_image(target),
         torch=judge.stack.torch,
         cuda=judge.stack.cuda,
         image=image,

@@ -9,6 +9,7 @@ from builder.facts import cuda, releases, versions
 from builder.facts.cuda import BaseRequirement
 from builder.facts.values import requirement_name
 from builder.matrix.cells import Cell, Target
+from builder.recipe import cuda_compat
 from builder.recipe.lock import Lock
 from builder.results.models import Result
 from probes.protocol.faults.conditions import LIBRARIES, Setting
@@ -29,6 +30,7 @@ class Stack:
     is_release: bool = True  # one of PyTorch's own wheels, which the facts describe
     requirement: BaseRequirement | None = None
     enforces_requirement: bool = True
+    compat_branch: int | None = None  # of the image's forward-compatibility library, if the toolkit would find one
     glibc: str | None = None
     libraries: dict[str, str] = field(default_factory=dict)
     packages: dict[str, str | None] = field(default_factory=dict)
@@ -59,7 +61,7 @@ class Stack:
 
 
 def of_release(torch: str, flavour: str, base: str | None = None, platform: str = releases.X86_64) -> Stack:
-    """One of PyTorch's wheels, on any base or none."""
+    """One of PyTorch's wheels, on any base or none, as an image of a matrix has it by default."""
     return Stack(
         torch=_newest_patch(torch),
         cuda=versions.toolkit(flavour),
@@ -68,6 +70,7 @@ def of_release(torch: str, flavour: str, base: str | None = None, platform: str 
         base_cuda=cuda.image_cuda(base or ""),
         is_release=bool(re.fullmatch(r"[\d.]+", torch)),
         requirement=cuda.base_requirement(base or ""),
+        compat_branch=cuda_compat.kept(cuda.compat_branch(base or ""), None),
         glibc=cuda.glibc(base or ""),
         libraries=releases.libraries(torch, flavour, platform),
     )
@@ -97,7 +100,13 @@ def of_cell(cell: Cell, lock: Lock | None) -> Stack:
             stack = replace(stack, is_release=False, libraries={})
     else:
         stack = of_base(cell.base.image)
-    stack = replace(with_choices(stack, cell), python=cell.python or stack.python)
+    stack = replace(
+        with_extensions(stack, cell),
+        python=cell.python or stack.python,
+        requirement=BaseRequirement.parse(cell.env.get("NVIDIA_REQUIRE_CUDA", "")) or stack.requirement,
+        enforces_requirement=cell.checks_driver,
+        compat_branch=cuda_compat.kept(cuda.compat_branch(cell.base.image), cell),
+    )
     if lock and lock.base and lock.base.glibc and lock.base.image == cell.base.image:
         stack = replace(stack, glibc=lock.base.glibc)
 
@@ -117,12 +126,10 @@ def _has_other_wheels(index: str | None, torch: str, flavour: str) -> bool:
     return not (release and release.pypi == flavour)
 
 
-def with_choices(stack: Stack, cell: Cell) -> Stack:
-    """Adds the cell's extensions, and whether it lets the base check the driver."""
+def with_extensions(stack: Stack, cell: Cell) -> Stack:
     architectures = tuple(f"sm_{capability.replace('.', '')}" for capability in cell.capabilities)
     return replace(
         stack,
-        enforces_requirement=cell.env.get("NVIDIA_DISABLE_REQUIRE", "") in ("", "0", "false"),
         extensions=tuple(extension.name for extension in cell.extensions),
         compiled_for=architectures if cell.extensions else (),
     )
@@ -155,7 +162,17 @@ def as_found(stack: Stack, result: Result) -> Stack:
         stack = replace(stack, base_cuda=_text(binaries.get("base_cuda")))
         if binaries.get("require_cuda"):
             stack = replace(stack, requirement=BaseRequirement.parse(str(binaries["require_cuda"])))
+        stack = replace(stack, compat_branch=_compat_branch(binaries, stack))
     return stack
+
+
+def _compat_branch(binaries: dict[str, Any], stack: Stack) -> int | None:
+    if "cuda_compat" in binaries:
+        return next(iter(versions.numbers(_text(binaries["cuda_compat"]) or "")), None)
+    # A result that does not tell is of an image that kept it. A base admits older branches for that library's sake.
+    if stack.requirement and stack.requirement.older:
+        return cuda.toolkit_branch(stack.requirement.cuda)
+    return stack.compat_branch
 
 
 def _libraries_in_use(binaries: dict[str, Any]) -> dict[str, str]:

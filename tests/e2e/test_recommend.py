@@ -12,7 +12,7 @@ BLOCK = {"cuda": "cu121", "torch": "2.4"}
 def test_the_best_shipped_cell_for_a_v100(project):
     shutil.copy(ROOT / "matrix.yaml", project.path)
     asked = ("recommend", "--gpu", "Tesla V100-SXM2-32GB", "--driver", "535.216.01")
-    assert "--gpus all --shm-size=2g --ulimit memlock=-1 torchmatrix:cu126-torch2.14" in project.run(*asked).stdout
+    assert "--gpus all --shm-size=2g torchmatrix:cu126-torch2.14" in project.run(*asked).stdout
     cells = project.run(*asked, "--torch", "2.1", "--format", "json").json["cells"]
     assert [(one["cell"], one["verdict"]) for one in cells] == [
         ("cu121-torch2.1", "likely"),

@@ -65,6 +65,18 @@ PYTHON_STEPS = """\
 RUN apt-get update && apt-get install -y --no-install-recommends python3 && rm -rf /var/lib/apt/lists/*
 """
 
+# As in NGC, bash reads /etc/shinit_v2, which puts the forward-compatibility library first if `cudaCheck` passes.
+# There is no GPU to check, so here it always does.
+NGC_STARTUP_STEPS = r"""
+RUN mkdir -p /usr/local/cuda/compat/lib.real && touch /usr/local/cuda/compat/lib.real/libcuda.so.520.61.05 && \
+    printf '#!/bin/sh\necho CUDA Driver OK\n' >/usr/local/bin/cudaCheck && chmod +x /usr/local/bin/cudaCheck && \
+    printf '%s\n' 'export _CUDA_COMPAT_STATUS="$(cudaCheck)"' 'if [ "$_CUDA_COMPAT_STATUS" = "CUDA Driver OK" ]; then' \
+        'export LD_LIBRARY_PATH="$_CUDA_COMPAT_PATH/lib.real:$LD_LIBRARY_PATH"' fi >/etc/shinit_v2 && \
+    sed -i '1i . /etc/shinit_v2' /etc/bash.bashrc && sed -i '1c #!/bin/bash' /opt/nvidia/nvidia_entrypoint.sh
+ENV _CUDA_COMPAT_PATH=/usr/local/cuda/compat ENV=/etc/shinit_v2 BASH_ENV=/etc/bash.bashrc
+ENV NVIDIA_REQUIRE_CUDA="cuda>=9.0"
+"""
+
 NGC_STEPS = f"""\
 COPY --from=conda . /opt/conda
 ENV NVIDIA_PRODUCT_NAME=PyTorch \\
@@ -115,7 +127,7 @@ def build():
         if not _present(PYTHON):
             _derive(PYTHON, DEBIAN, PYTHON_STEPS)
         if conda:
-            _derive(NGC, CUDA_118, NGC_STEPS, f"--build-context=conda={conda.result()}")
+            _derive(NGC, CUDA_118, NGC_STEPS + NGC_STARTUP_STEPS, f"--build-context=conda={conda.result()}")
 
 
 def build_toolkit():

@@ -135,6 +135,8 @@ def _own_cure(finding: Finding, evidence: Evidence) -> Iterator[Step]:
             return
     if finding.id == "base-requirement" and finding.kind == "obstacle":
         yield Step(f"Start from a plain base, such as {PLAIN_BASE}: torch's wheel brings its own CUDA.", [finding.id])
+    elif finding.id == "driver-too-new" and finding.kind == "obstacle":
+        yield Step("Install a driver of the last branch that supports the GPU.", [finding.id])
     elif finding.fix:
         yield _with_a_wheel(finding, evidence) or Step(finding.fix, [finding.id], finding.command)
 

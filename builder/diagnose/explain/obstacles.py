@@ -16,6 +16,8 @@ from builder.verdicts.software import Stack
 
 # Every wheel has kernels for it and it asks for no driver of its own, so it leaves only the driver to judge.
 ANY_GPU = Gpu(None, "7.5")
+# Obstacles that no other wheel removes. Each leaves torch without a GPU.
+NOT_TORCHS = ("base-requirement", "forward-compatibility", "driver-too-new")
 KERNELS_RAN = "out of memory|device-side assert"
 OLD_DRIVER = r"driver (?:\w{1,10} ){0,3}(?:too old|outdated|out of date|insufficient)|(?:outdated|too old an?) driver"
 # How a GPU without kernels fails in CUDA's libraries, which do not say so.
@@ -74,8 +76,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             met.setdefault(reason.id, {}).setdefault(reason, []).append(case)
     if evidence.trouble.gpu_is_seen:
         # A compatibility library lends the old driver what it lacks, and the base did start.
-        met.pop("driver-too-old", None)
-        met.pop("base-requirement", None)
+        for name in ("driver-too-old", *NOT_TORCHS):
+            met.pop(name, None)
     elif "driver-too-old" not in met and _is_said_to_be_old(evidence):
         yield evidence.without_error(evidence.faults["driver-too-old"], "obstacle")
     for name, reasons in met.items():
@@ -119,7 +121,7 @@ def _kind(name: str, evidence: Evidence, *, is_assumed: bool) -> Kind:
         stalls = not trouble.errors and trouble.may_be_of_the_gpu and trouble.story.find(STALLS)
         fits = bool(stalls or trouble.story.find(NO_KERNELS))
     else:
-        fits = name == "driver-too-old" and trouble.misses_the_gpu
+        fits = name in ("driver-too-old", "driver-too-new", "forward-compatibility") and trouble.misses_the_gpu
     if fits:
         return "obstacle"
     if trouble.is_only_an_environment:

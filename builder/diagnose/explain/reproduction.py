@@ -9,6 +9,7 @@ from builder.diagnose.explain.obstacles import blockers
 from builder.diagnose.explain.scenarios import Scenario, is_another_build, is_release
 from builder.facts import cuda, releases, versions
 from builder.facts.ranges import DEFAULT_PYTHON, OLDEST_PYTHON, OLDEST_TORCH
+from builder.verdicts import base_checks, software
 from builder.verdicts.software import Stack
 from builder.verdicts.suggestions import PLAIN_BASE
 from probes.protocol.faults.conditions import LIBRARIES
@@ -34,7 +35,7 @@ def reproduce(environment: Environment, cases: list[Scenario]) -> Reproduction:
         return Reproduction(None, [reason])
     stack = case.stack
     notes = [f"It assumes that {condition}." for condition in case.assumed.values()]
-    image = stack.base or cuda.image(stack.cuda or "") or PLAIN_BASE
+    image = stack.base or _stand_in(case)
     base: dict[str, object] = {"image": image}
     block: dict[str, object] = {"name": "reported", "base": "reported"}
     if not stack.base:
@@ -52,6 +53,8 @@ def reproduce(environment: Environment, cases: list[Scenario]) -> Reproduction:
                 notes.append(f"The reported {name} is built for {flavour}. A matrix takes it from torch's index.")
         if is_another_build(environment):
             notes.append("PyTorch's Linux wheel stands in for the reported build.")
+    if any(reason.id == "forward-compatibility" for reason in blockers(stack, case.target)):
+        block["cuda-compat"] = "true"  # else the build would cure the fault
     if stack.platform != releases.X86_64:
         block["platform"] = stack.platform
     if "fast-jl" in stack.packages:
@@ -59,6 +62,14 @@ def reproduce(environment: Environment, cases: list[Scenario]) -> Reproduction:
     lines = ["version: 1", "bases:", f"  reported: {_flow(base)}", *_targets(environment, case), "matrix:"]
     lines += [f"  {' ' if index else '-'} {key}: {_flow(value)}" for index, (key, value) in enumerate(block.items())]
     return Reproduction("\n".join(lines) + "\n", notes)
+
+
+def _stand_in(case: Scenario) -> str:
+    """NVIDIA's base for the reported CUDA, unless that would keep the reported machine from starting."""
+    image = cuda.image(case.stack.cuda or "") or PLAIN_BASE
+    on_it = software.of_release(_public(case.stack), case.stack.flavour, image)
+    gpu, driver = case.target.gpu, case.target.driver
+    return PLAIN_BASE if gpu and driver and base_checks.hindrance(on_it, gpu, driver) else image
 
 
 def _public(stack: Stack) -> str:

@@ -196,6 +196,7 @@ def _stack(
     glibc = environment.field("glibc").value
     python = environment.fields["python"].value or stack.python
     stack = replace(stack, torch=torch, cuda=toolkit, python=python, glibc=glibc or stack.glibc)
+    stack = replace(stack, compat_branch=cuda.compat_branch(base or ""))  # the reporter's image is not one of ours
     return software.with_packages(stack, environment.packages)
 
 

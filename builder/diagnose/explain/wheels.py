@@ -6,7 +6,7 @@ from dataclasses import replace
 from builder.diagnose.explain import old_releases, scenarios
 from builder.diagnose.explain.by_versions import holds, is_corner_case
 from builder.diagnose.explain.findings import Evidence
-from builder.diagnose.explain.obstacles import ANY_GPU, blockers
+from builder.diagnose.explain.obstacles import ANY_GPU, NOT_TORCHS, blockers
 from builder.diagnose.explain.scenarios import Scenario
 from builder.facts import cuda, releases, versions
 from builder.facts.ranges import OLDEST_TORCH
@@ -37,7 +37,7 @@ class Search:
             is_too_old = self.now.torch and versions.numbers(self.now.torch) < OLDEST_TORCH  # for the facts
             return self.now.cuda == "cpu" and not is_too_old and bool(self.now.torch or target.driver or target.gpu)
         if any(reason.id == name for each in self.targets for reason in blockers(self.now, each)):
-            return name != "base-requirement"
+            return name not in NOT_TORCHS
         # The facts do not predict it, but the error says so.
         is_known = "cuda" not in self.case.assumed and self.now.cuda and self.now.is_release
         is_described = is_known and releases.release(self.now.torch or "")

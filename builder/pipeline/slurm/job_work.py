@@ -35,6 +35,6 @@ def settled_place(standing: Standing, work: dict[Place, Work]) -> Place | None:
     settled = [place for place in work if not work[place].is_needed]
     if not settled:
         return None
-    if any(work[place].is_needed and standing.blocking_failures([place]) for place in work):
+    if any(work[failure.slot.place].is_needed for failure in standing.blocking_failures(work)):
         return None
     return settled[0]

@@ -178,3 +178,10 @@ def test_a_file_that_would_not_load_is_left_out_and_named(init):
 def test_a_damaged_project_is_refused(init):
     with pytest.raises(BadInput, match="not valid TOML"):
         init({"pyproject.toml": "[project"})
+
+
+@pytest.mark.parametrize(("driver", "is_unchecked"), [("550.54.14", True), ("560.35.03", False)])
+def test_a_base_that_would_refuse_this_machines_driver_is_told_not_to(init, driver, is_unchecked):
+    gpu = Device("GPU-0", "NVIDIA GeForce RTX 4090", "8.9", driver)
+    keys, _, said = init(pyproject("torch==2.7.1"), gpus=[gpu])
+    assert (keys.get("env") == {"NVIDIA_DISABLE_REQUIRE": "1"}) == ("NVIDIA_DISABLE_REQUIRE" in said) == is_unchecked

@@ -70,6 +70,16 @@ def test_only_the_recorded_image_counts_for_its_cell(project, engine, standins):
     assert not engine.containers.list(all=True, filters={"ancestor": "torchmatrix:test-ngc"})
 
 
+def test_an_ngc_image_is_probed_with_its_forward_compatibility(project, standins):
+    # Not a command, whose shell might read the start-up script by itself.
+    check = "assert os.environ['LD_LIBRARY_PATH'].startswith('/usr/local/cuda/compat/lib.real:')"
+    project.write("check.py", f"import os\nfrom probes import probe\n@probe('compat')\ndef f(run): {check}")
+    block = {"name": "test-compat", "base": "cu118", "torch": "preinstalled", "probes": [{"file": "check.py"}]}
+    write_matrix(project, block, base=standins.NGC)
+    (result,) = project.run("run", "--only", "user", "--format", "json").json
+    assert {probe["id"]: probe["status"] for probe in result["probes"]}["user/compat"] == "pass"
+
+
 def test_an_image_without_python_gets_a_diagnosis(project, standins):
     assert "no python3" in project.run("probe", "--image", standins.CUDA_121, code=1).stdout
 

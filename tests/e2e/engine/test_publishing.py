@@ -44,7 +44,7 @@ def test_the_probed_image_is_published_once_with_its_papers(lab):
     shutil.rmtree(lab.store.folder)
     best = lab.project.run("recommend", "--gpu", "H100", "--format", "json").json["cells"][0]
     assert (best["verdict"], best["digest"]) == ("good", entry["digest"])
-    assert best["command"].endswith(f"--ulimit memlock=-1 {lab.to}@{entry['digest']}")
+    assert best["command"].endswith(f"--shm-size=2g {lab.to}@{entry['digest']}")
 
 
 @pytest.mark.parametrize(

@@ -34,12 +34,13 @@ REAL = {
 
 # The commands hand a runtime only the suite, so other scripts go through the seam itself.
 DRIVER = """
-import json, os, signal, sys
+import dataclasses, json, os, signal, sys
 from pathlib import Path
 from builder import errors
 from builder.matrix.project import Project
 from builder.runtimes import choose
 from builder.runtimes.base import Job
+from builder.runtimes.containers import DriverRefused
 from builder.runtimes.gpus import Device
 from builder.util import temporary
 from builder.util.progress import Task
@@ -53,10 +54,13 @@ with temporary.folder() as folder:
     (folder / "script.py").write_text(script)
     network = os.environ.get("JOB_NETWORK", "none")
     job = Job(folder, ["script.py"], gpus, project.matrix.cells[0].env, mounts=mounts, network=network)
+    job = dataclasses.replace(job, as_users_start_it=True)
     try:
         done = choose.named(name, project).execute(handle, job, Task("job", project.cache / "job.log"))
     except errors.Outage as outage:
         print(json.dumps({"outage": str(outage)}))
+    except DriverRefused as refusal:
+        print(json.dumps({"refused": refusal.condition}))
     else:
         files = {path.name: path.read_text() for path in folder.glob("out/*")}
         print(json.dumps({"code": done.code, "output": done.output, "files": files}))

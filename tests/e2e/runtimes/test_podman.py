@@ -8,6 +8,7 @@ import requests
 from builder.runtimes.registry import MANIFEST_TYPES
 from tests.e2e.runtimes.cells import TINY, build, evaluate, run_script
 from tests.support.samples import locked_versions, module, read_lock, write_matrix, write_site
+from tests.support.toolkit import Toolkit
 
 pytestmark = pytest.mark.cluster
 
@@ -112,6 +113,21 @@ def test_cdi_gives_the_jobs_gpus_and_no_other(new_project, user):
     assert evaluate(project, record, seen) == [None, "void"]
     assert "nvidia-ctk cdi generate" in run_script(project, record, "", gpus=["GPU-c"])["outage"]
     assert user.run("podman", "ps", "--all", "--quiet") == ""
+
+
+def test_a_hook_that_refuses_the_driver_is_no_outage(new_project, user):
+    project = new_project("podman")
+    record = build(project, "podman")
+    toolkit = Toolkit(user.home / "toolkit", user.python)
+    hooks = [{"hookName": "createRuntime", "path": str(toolkit.hook)}]
+    devices = [{"name": "GPU-0", "containerEdits": {"hooks": hooks}}]
+    (user.home / "cdi/nvidia.json").write_text(
+        json.dumps({"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": devices})
+    )
+    toolkit.install_driver("525.147.05", "12.0")
+    assert run_script(project, record, "", gpus=["GPU-0"]) == {"refused": "cuda>=12.1"}
+    toolkit.break_down()
+    assert "driver not loaded" in run_script(project, record, "", gpus=["GPU-0"])["outage"]
 
 
 def test_prune_takes_its_own_steps_and_leaves_what_the_user_made(new_project, user):
