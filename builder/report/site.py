@@ -28,7 +28,7 @@ from builder.verdicts.changes import Change
 # site.css and site.js are these parts, joined in this order.
 STYLES = ("base", "states", "index", "cell", "probes", "own", "faults", "origin", "narrow")
 SCRIPTS = (
-    *("basics", "address", "commands", "gpus", "verdicts", "picker"),
+    *("basics", "address", "commands", "gpus", "verdicts", "answer", "cell", "picker"),
     *("filters", "tables", "view", "faults", "badge", "start"),
 )
 

@@ -114,6 +114,11 @@ def test_the_heads_of_columns_stay_in_view(visit, nights):
             assert page.evaluate(HEAD_IS_SEEN, table) == [True, True], (name, viewport)
 
 
+def test_a_phone_shows_the_picked_gpus_column(visit):
+    head = visit("index.html?gpu=H100", viewport=PHONE).locator("#grid thead .picked").bounding_box()
+    assert head["x"] + head["width"] <= PHONE["width"]
+
+
 def test_the_focus_is_never_dropped(visit):
     page = visit("index.html?q=nothing", viewport=PHONE)
     page.get_by_role("button", name="Clear them").press("Enter")

@@ -12,19 +12,18 @@ from pathlib import Path
 
 import pytest
 
-from builder.results.store import Store
 from tests.support.browser import chromium, serving
-from tests.support.evidence import probe, result, whole
 from tests.support.samples import locked_versions, module, write_matrix, write_site
 
 SYSTEM_PYTHON = Path("/usr/bin/python3")
 # How this machine reaches its engine and its package index, which any machine has to know.
 CONNECTIONS = ("DOCKER_", "SSL_CERT_", "PIP_CERT", "PIP_INDEX_URL", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+SHELL = ("/usr/bin/dash", "/lib/x86_64-linux-gnu/libc.so.6", "/lib64/ld-linux-x86-64.so.2")
 ASK = "python -c 'import small, torch; print(\"has\", torch.__version__, small.__version__)'; exit\n"
 
 
 class Visitor:
-    def __init__(self, folder, site_file):
+    def __init__(self, folder):
         self.home = folder
         programs = folder / "bin"
         programs.mkdir(parents=True)
@@ -32,8 +31,7 @@ class Visitor:
         (programs / "docker").symlink_to(shutil.which("docker"))
         self.env = {"DOCKER_CONFIG": str(Path.home() / ".docker")}
         self.env |= {name: value for name, value in os.environ.items() if name.upper().startswith(CONNECTIONS)}
-        # The site file stands in for the internet: it names the test's indexes.
-        self.env |= {"HOME": str(folder), "PATH": str(programs), "TORCHMATRIX_SITE": site_file}
+        self.env |= {"HOME": str(folder), "PATH": str(programs)}
 
     def run(self, command, typed="", code=0):
         """In a new, empty folder and on a terminal, which `docker run -it` needs. Returns what was printed."""
@@ -53,14 +51,9 @@ class Visitor:
 
 
 @pytest.fixture
-def registry(start_registry):
-    return start_registry()
-
-
-@pytest.fixture
-def cells(project, engine, standins, registry, pypi, torch_index):
+def cells(project, engine, standins, start_registry, pypi, torch_index):
     """The names of two cells, whose base is in the registry. Their images are removed afterwards."""
-    base = f"{registry.host}/base:1"
+    base = f"{start_registry().host}/base:1"
     engine.images.get(standins.PYTHON).tag(base)
     subprocess.run(["docker", "push", "--quiet", base], check=True, capture_output=True)
     pypi.add(module("small", "1.0"))
@@ -77,10 +70,10 @@ def cells(project, engine, standins, registry, pypi, torch_index):
 
 
 @pytest.fixture
-def visitor(project, cells, tmp_path):
+def visitor(tmp_path):
     if not SYSTEM_PYTHON.exists():
         pytest.skip("needs the system's Python")
-    yield Visitor(tmp_path / "home", project.env["TORCHMATRIX_SITE"])
+    yield Visitor(tmp_path / "home")
     shutil.rmtree(tmp_path / "home")
 
 
@@ -95,27 +88,25 @@ def commands_at(*places):
         return texts
 
 
-def test_a_published_image_is_pulled_and_started(project, engine, registry, cells, visitor):
-    (built,) = project.run("build", "--cell", cells[0], "--format", "json").json
-    # The wheels only stand for torch, so the pass is made up.
-    about = {key: built[key] for key in ("cell", "inputs", "image")}
-    found = {"torch": "2.4.0+cpu", "python": "3.11.2"}
-    Store(project.path / "results").add_result(
-        result(*whole(probe(), probe(id="packages/import[small]")), environment=found, **about)
-    )
-    project.run("publish", "--to", f"{registry.host}/torch", "--cell", cells[0], "--require", "cpu")
+def test_a_published_image_is_pulled_and_started(lab, project, engine, standins, visitor):
+    """The image is only a shell, since pushing a whole base takes long. So its pass is made up."""
+    copies = [f"COPY --from={standins.DEBIAN} {path} {path}\n" for path in SHELL]
+    image = lab.passes(lab.build(steps="".join(copies) + f'ENV WORD=pulled\nCMD ["{SHELL[0]}"]'))
+    lab.publish()
     project.run("report")
-    engine.images.remove(built["image"], force=True)
+    engine.images.remove(lab.handles[image], force=True)
 
     (command,) = commands_at((f"{(project.path / 'report').as_uri()}/index.html?gpu=cpu", "#answer"))
-    output = visitor.run(command, ASK)
-    assert f"Downloaded newer image for {registry.host}/torch@sha256:" in output
-    assert "has 2.4.0+cpu 1.0" in output
+    output = visitor.run(command, "echo it was $WORD; exit\n")
+    assert f"Downloaded newer image for {lab.to}@sha256:" in output
+    assert "it was pulled" in output
 
 
 @pytest.mark.slow
 def test_unpublished_cells_are_built_and_the_other_commands_run(project, pypi, cells, visitor, tmp_path):
     pinned, unpinned = cells
+    # The site file stands in for the internet: it names the test's indexes.
+    visitor.env["TORCHMATRIX_SITE"] = project.env["TORCHMATRIX_SITE"]
     project.run("lock", "--cell", pinned)
     project.run("render")
     assert locked_versions(project, pinned)["small"] == "1.0"
@@ -125,15 +116,18 @@ def test_unpublished_cells_are_built_and_the_other_commands_run(project, pypi, c
     site = shutil.move(project.path / "report", tmp_path / "it's $HOME, 100%")
 
     with serving(tmp_path) as root:
-        from_index, from_cell, install, doctor, explain = commands_at(
+        from_index, from_cell, install, doctor, explain, send = commands_at(
             (f"{root}it's $HOME, 100%25/?gpu=cpu", "#answer"),
             (f"{site.as_uri()}/cells/{unpinned}.html", ".intro"),
             (f"{site.as_uri()}/index.html", "#install"),
             (f"{site.as_uri()}/faults/numpy-2.html", "#doctor"),
             (f"{site.as_uri()}/faults/numpy-2.html", "#explain"),
+            (f"{site.as_uri()}/reported.html", "#send"),
         )
         assert "has 2.4.0+cpu 1.0" in visitor.run(from_index, ASK)
     assert "has 2.1.0+cpu 2.0" in visitor.run(from_cell, ASK)
     assert "recommend" in visitor.run(install)
     assert "No module named 'torch'" in visitor.run(doctor, code=1)
+    visitor.run(send, code=1)
+    assert len(list(visitor.home.glob("*/doctor.json"))) == 1
     assert "numpy<2" in visitor.run(explain, "torch 2.1.0, numpy 2.0.0\nRuntimeError: Numpy is not available\n\x04")

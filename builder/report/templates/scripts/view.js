@@ -24,19 +24,25 @@ function keepHeads(box) {
 // Scrolls the least that brings a span between two edges. Of one that is too long, the start is shown.
 const shiftBetween = (start, end, low, high) => (start < low ? start - low : Math.min(Math.max(end - high, 0), start - low));
 
-function uncover(target) {
-  if (!target.matches(":focus-visible") || target.tabIndex < 0 && !target.closest("[data-arrows]")) return;
-  const box = target.parentElement.closest(".scroll, .contents");
+// Scrolls a box sideways until the target is clear of its edges, and of the names that stay at the left.
+function showColumn(target) {
+  const box = target?.parentElement.closest(".scroll, .contents");
   const cell = box && target.closest("td, th");
-  const { left, right, top, bottom } = target.getBoundingClientRect();
-  if (box && cell?.cellIndex !== 0) {
-    const edges = box.getBoundingClientRect();
-    const names = cell?.parentElement.cells[0];
-    const low = names && getComputedStyle(names).position === "sticky" ? names.getBoundingClientRect().right : edges.left;
-    box.scrollLeft += shiftBetween(left, right, low, edges.right);
-  }
+  if (!box || cell?.cellIndex === 0 || !visible(target)) return;
+  const { left, right } = target.getBoundingClientRect();
+  const edges = box.getBoundingClientRect();
+  const names = cell?.parentElement.cells[0];
+  const low = names && getComputedStyle(names).position === "sticky" ? names.getBoundingClientRect().right : edges.left;
+  box.scrollLeft += shiftBetween(left, right, low, edges.right);
+}
+
+function uncover(target) {
+  const isControl = target.tabIndex >= 0 || target.closest("[data-arrows]");
+  if (!isControl || !target.matches(":focus-visible")) return;
+  showColumn(target);
   if (target.closest(".contents, .skip")) return;
-  const above = cell && target.closest("tbody") ? lastHead(box) : findOne(".contents");
+  const { top, bottom } = target.getBoundingClientRect();
+  const above = target.closest(".scroll tbody") ? lastHead(target.closest(".scroll")) : findOne(".contents");
   const bar = findOne("#why:not([hidden], .above)");
   const high = bar ? bar.getBoundingClientRect().top : innerHeight;
   scrollBy(0, shiftBetween(top, bottom, (above?.offsetHeight ?? 0) + MARGIN, high - MARGIN));
