@@ -48,10 +48,6 @@ class Origin:
     commit: Commit | None = None
     matrix: str = "matrix.yaml"  # its path from the top of the repository, or its name if there is none
 
-    @property
-    def clone_url(self) -> str | None:
-        return remotes.clone_address(self.url) if self.url else None
-
 
 def origin_of(project: Project) -> Origin:
     """Never fails: without git, a commit or a remote on a web host, those parts are None."""

@@ -56,11 +56,6 @@ def _address(scheme: str, host: str, port: str, path: str) -> str | None:
     return address
 
 
-def clone_address(repository: str) -> str:
-    """What `git clone` takes for a web address."""
-    return repository if "/_git/" in repository else f"{repository}.git"
-
-
 def commit_address(repository: str, commit: str) -> str:
     if _host(repository) == "bitbucket.org":
         return f"{repository}/commits/{commit}"

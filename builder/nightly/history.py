@@ -19,6 +19,7 @@ from builder.util import processes
 from builder.util.progress import say
 
 KEPT = timedelta(days=30)
+BADGE = "report/badge.svg"  # on the branch it has an address, also without Pages
 BOT = ("-c", "user.name=github-actions[bot]", "-c", "user.email=github-actions[bot]@users.noreply.github.com")
 
 
@@ -78,7 +79,7 @@ def pack(project: Project, store: Store, needed: Iterable[Summary]) -> Path:
             kept.add_record(record)
 
     handover.copy_locks([cell.name for cell in project.matrix.cells], project.root, folder)
-    for name in (handover.RELEASES, handover.KNOWN_GOOD):
+    for name in (handover.RELEASES, handover.KNOWN_GOOD, BADGE):
         handover.copy_file(name, project.root, folder)
     return folder
 

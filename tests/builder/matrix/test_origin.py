@@ -73,7 +73,7 @@ def test_it_names_the_repository_the_commit_and_the_matrix(matrix):
     git(matrix.parent, "remote", "add", "origin", "https://me:secret@github.com/acme/widgets.git")
     head = git(matrix.parent, "rev-parse", "HEAD")
     found = origin(matrix)
-    assert (found.name, found.url, found.clone_url) == ("widgets", GITHUB, f"{GITHUB}.git")
+    assert (found.name, found.url) == ("widgets", GITHUB)
     assert found.matrix == "ci/matrix.yaml"
     assert (found.commit.id, found.commit.subject, found.commit.dirty) == (head, "Add a matrix", False)
     assert found.commit.url == f"{GITHUB}/commit/{head}"

@@ -242,3 +242,10 @@ def test_the_history_forgets_old_nights_but_not_how_a_failure_began(lab, monkeyp
     runs = [kept.load(run) for run in kept.summaries()]
     assert [run.environment.packages["numpy"] for run in runs if run.cell == "one"] == ["1.26", "2.0", "2.2"]
     assert {record.image for record in kept.records()} == {run.image for run in runs}
+
+
+def test_the_history_holds_the_badge(lab):
+    lab.night()
+    lab.write_report()
+    badge = history.pack(lab.project, lab.store, []) / "report/badge.svg"
+    assert "torch: 2.4 works on CPU" in badge.read_text("utf-8")
