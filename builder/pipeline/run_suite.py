@@ -138,7 +138,7 @@ def _probe(
         offline = _execute(runtime, installation, job, request, globs, task)
     except DriverRefused as refusal:
         task.begin("probing on the CPU, since the base refuses the driver")
-        without_gpus = request | {"gpus": [], "driver": None}
+        without_gpus: dict[str, Any] = request | {"gpus": [], "driver": None}
         on_cpu = _probe(runtime, installation, replace(job, gpus=[]), without_gpus, globs, task)
         is_cpu_build = installation.cell is not None and installation.cell.cuda == "cpu"
         return on_cpu if is_cpu_build else with_refusal(on_cpu, refusal, job.gpus)

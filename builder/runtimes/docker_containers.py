@@ -56,7 +56,7 @@ def _container(client: docker.DockerClient, image: str, job: Job) -> Iterator[Co
     else:
         # NVIDIA's images ask its runtime for every GPU, whatever the request says.
         environment["NVIDIA_VISIBLE_DEVICES"] = "void"
-    image_env, _ = containers.env_and_labels(client.api.inspect_image(image).get("Config"))
+    image_env, _ = containers.env_and_labels(client.images.get(image).attrs.get("Config"))
     program, *arguments = startup.command(job, image_env)
     container = client.containers.create(
         image,

@@ -310,3 +310,28 @@ def test_what_only_follows_from_the_cause_is_no_second_finding(text, cause):
 def test_a_launchers_prefix_hides_nothing(prefix):
     text = "torch 2.4.1+cu121\nGPU: RTX 5090\n" + NO_KERNEL
     assert explain(prefix + text.replace("\n", "\n" + prefix)).data() == explain(text).data()
+
+
+def test_a_reporters_base_still_has_its_forward_compatibility_library():
+    def report(gpu):
+        machine = collected("2.6.0+cu124", "12.4", available=False, gpu=f"GPU 0: NVIDIA {gpu}", driver="535.183.01")
+        return f"In the image nvidia/cuda:12.4.1-base-ubuntu22.04:\n{UNSEEN}\n{machine}"
+
+    assert ids(report("GeForce RTX 4090")) == ["forward-compatibility"]
+    assert "cuda-compat: true" in str(explain(report("GeForce RTX 4090"), ()).data())
+    assert "forward-compatibility" not in ids(report("A40"))
+
+
+def test_a_reproduction_takes_no_base_that_would_refuse_the_reporters_driver():
+    def said(driver):
+        machine = collected("2.7.1+cu126", "12.6", gpu="GPU 0: NVIDIA GeForce RTX 4090", driver=driver)
+        return str(explain(machine, ()).data())
+
+    assert "nvidia/cuda:12.6" in said("560.35.03")
+    assert "nvidia/cuda" not in said("550.90.07")
+
+
+def test_a_driver_that_has_dropped_the_gpu_is_the_cause():
+    assert ids(UNSEEN + "\n" + collected(available=False, gpu="GPU 0: Tesla V100", driver="595.58.03")) == [
+        "driver-too-new"
+    ]

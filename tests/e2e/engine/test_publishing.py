@@ -44,6 +44,7 @@ def test_the_probed_image_is_published_once_with_its_papers(lab):
     shutil.rmtree(lab.store.folder)
     best = lab.project.run("recommend", "--gpu", "H100", "--format", "json").json["cells"][0]
     assert (best["verdict"], best["digest"]) == ("good", entry["digest"])
+    assert (entry["cuda_compat"], entry["checks_driver"]) == (False, True)
     assert best["command"].endswith(f"--shm-size=2g {lab.to}@{entry['digest']}")
 
 

@@ -121,6 +121,7 @@ def test_versions_tell_causes_of_one_error_apart():
         ("NVIDIA driver on your system is too old", ["WSL"], {}, "in Windows"),
         ("Failed to find C compiler", ["Windows"], {}, "triton-windows"),
         ("Failed to find C compiler", ["Linux"], {}, "build-essential"),
+        ("torch/_native/ops/bmm_outer_product/a.py\nFailed to find C compiler", [], {}, "TORCH_DISABLE_NATIVE_JIT"),
         ("gfx1032\nHIP error: invalid device function", [], {}, "=10.3.0"),
         ("RX 7600\nHIP error: invalid device function", [], {}, "=11.0.0"),
         ("RX 7600\nHIP error: invalid device function", ["Windows"], {}, "Install a build"),

@@ -14,6 +14,7 @@ import pytest
 
 from probes.api import declared_in
 from probes.families import binaries
+from probes.machine.binaries import toolchain
 from tests.probes.harness import ROOT, Finished, Sandbox, linux_only
 from tests.probes.miniature import ATEN, Miniature, answers, calls, container, library, needs_gcc
 
@@ -387,3 +388,12 @@ def test_the_record_agrees_with_the_real_torch(real):
         use = record["uses"][product]
         wheel = record["picked"].get(Path(use["path"]).name)
         assert use["version"] == metadata.version(wheel) if wheel else use["static"] and use["version"]
+
+
+def test_only_a_library_that_the_toolkit_would_find_counts_as_forward_compatibility(tmp_path):
+    (tmp_path / "lib.real").mkdir()
+    for name in ("lib.real/libcuda.so.590.44.01", "libcuda.so.1"):
+        (tmp_path / name).touch()
+    assert toolchain.compat_driver(tmp_path) is None
+    (tmp_path / "libcuda.so.550.54.15").touch()
+    assert toolchain.compat_driver(tmp_path) == "550.54.15"
