@@ -1,12 +1,13 @@
 """An image's verdict on a GPU under every driver, without judging it once for each.
 
 Where nothing has run and no fault names a driver, all drivers that are new enough give one verdict, and so do all that
-are too old. Its reasons then hold DRIVER in place of the version.
+are too old, or that the base treats alike. Its reasons then hold DRIVER in place of the version.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
 
 from builder.facts import cuda, gpus
 from builder.facts.gpus import Gpu
@@ -51,12 +52,10 @@ class Image:
             return [without_driver, *map(self.judge.verdict_of_image, targets)]
         if without_driver.has_reason("no-kernels"):
             return [without_driver] * (1 + len(self._drivers))
-        verdicts = self._with_new_drivers(gpu)
-        for driver in self._drivers[len(verdicts) :]:
-            is_too_old = bool(verdicts) and verdicts[-1].has_reason("driver-too-old")
-            can_share = is_too_old and not cuda.last_branch(gpu.capability)
-            verdicts.append(verdicts[-1] if can_share else self._shareable(gpu, driver))
-        return [without_driver, *verdicts]
+        verdicts = [without_driver]
+        for _, drivers in groupby(self._drivers, key=self._kind_of_driver(gpu)):
+            verdicts += self._alike(gpu, list(drivers))
+        return verdicts
 
     def _may_differ_by_driver(self, gpu: Gpu) -> bool:
         if gpu.model is None or gpu in self._ran_on:
@@ -66,16 +65,30 @@ class Image:
         setting = self.judge.stack.on(Target("", gpu))
         return any(fault.is_known_in(setting) is not False for fault in self._driver_faults)
 
-    def _with_new_drivers(self, gpu: Gpu) -> list[Verdict]:
-        """The verdicts under the drivers that came with the image's CUDA or later, if those are all alike."""
+    def _kind_of_driver(self, gpu: Gpu) -> Callable[[str], object]:
+        """A key that is equal for neighbouring drivers which should give one verdict."""
         stack = self.judge.stack
-        branches = [cuda.toolkit_branch(toolkit or "") for toolkit in (stack.cuda, stack.base_cuda)]
-        enough = max(branch or 0 for branch in (*branches, cuda.gpu_branch(gpu.capability)))
-        new = [driver for driver in self._drivers if numbers(driver)[0] > enough]
-        if not (enough and new):
-            return []
-        newest = self._shareable(gpu, new[0])
-        return [newest] * len(new) if newest == self._shareable(gpu, new[-1]) else []
+        first_for_gpu = cuda.gpu_branch(gpu.capability) or 0
+        last_for_gpu = cuda.last_branch(gpu.capability)
+        floor = max(first_for_gpu, *numbers(cuda.driver_floor(stack.cuda or "") or "0")[:1])
+        came_with = [cuda.toolkit_branch(toolkit or "") or 0 for toolkit in (stack.cuda, stack.base_cuda)]
+        enough = max(first_for_gpu, *came_with)
+        named_by_base = (stack.requirement and stack.requirement.older) or frozenset()
+
+        def kind(driver: str) -> object:
+            branch = numbers(driver)[0]
+            is_too_new = last_for_gpu is not None and branch > last_for_gpu
+            is_exact = "." in driver and branch == floor
+            return branch < floor, branch >= enough > 0, branch in named_by_base, is_too_new, is_exact
+
+        return kind
+
+    def _alike(self, gpu: Gpu, drivers: list[str]) -> list[Verdict]:
+        """The verdicts under drivers of one kind. If the two ends differ after all, each is judged."""
+        newest = self._shareable(gpu, drivers[0])
+        if len(drivers) == 1 or newest == self._shareable(gpu, drivers[-1]):
+            return [newest] * len(drivers)
+        return [self._shareable(gpu, driver) for driver in drivers]
 
     def _shareable(self, gpu: Gpu, driver: str) -> Verdict:
         """The mark after the version changes no comparison, and tells it from other numbers in the text."""

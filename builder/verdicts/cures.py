@@ -12,6 +12,7 @@ from builder.matrix.cells import Target
 from builder.results.models import Result
 from builder.results.reasons import Reason
 from builder.results.suite import is_own
+from builder.verdicts import base_checks
 from builder.verdicts.known_faults import all_faults
 from builder.verdicts.software import Stack
 from builder.verdicts.suggestions import Wheels
@@ -61,9 +62,9 @@ class Cures:
             return _newer_driver(reason, target.gpu)
         if reason.id == "driver-too-new" and target.gpu:
             return f"Go back to a driver of branch {cuda.last_branch(target.gpu.capability)}"
-        if reason.id == "base-requirement":
-            return self._admitted_driver()
-        if reason.id == "forward-compatibility":
+        if reason.id == base_checks.REFUSED and target.gpu:
+            return self._admitted_driver(target.gpu, target.driver)
+        if reason.id == base_checks.FORWARD_COMPATIBILITY:
             return _told_in(reason)
         if "/" in reason.id:
             return self._probe(reason)
@@ -84,11 +85,13 @@ class Cures:
             return f"Compile it for compute capability {gpu.capability}: add that GPU to the cell's targets"
         return torch_for(gpu.capability, self._stack.platform)
 
-    def _admitted_driver(self) -> str:
-        requirement = self._stack.requirement
-        branch = cuda.toolkit_branch(requirement.cuda) if requirement else None
-        driver = f"to {branch} or later" if branch else "to one that supports the base's CUDA"
-        return f"Update the driver {driver}, or use an image whose base has an older CUDA"
+    def _admitted_driver(self, gpu: Gpu, driver: str | None) -> str:
+        other_base = "an image whose base has an older CUDA"
+        admitted = base_checks.lowest_driver(self._stack, gpu, driver) if driver else None
+        last = cuda.last_branch(gpu.capability)
+        if admitted is None or admitted == driver or (last and numbers(admitted)[0] > last):
+            return f"Use {other_base}"
+        return f"Update the driver to {admitted}, or use {other_base}"
 
     def _probe(self, reason: Reason) -> str:
         """The advice that the probe gave. The reason's text may have lost it, being only the message's start."""

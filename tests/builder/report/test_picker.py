@@ -83,6 +83,12 @@ def test_it_agrees_for_every_pair(nights):
     assert_agreement(nights, lambda names, drivers: [(name, driver) for name in names for driver in drivers])
 
 
+@pytest.mark.slow
+def test_it_agrees_on_the_shipped_matrix(shipped_site):
+    cards = ("K80", "GTX 1080", "V100", "GV100", "T4", "RTX A6000", "RTX 4090", "H100", "GH200", "RTX 5090", "B300")
+    assert_agreement(shipped_site, lambda _, drivers: [(name, driver) for name in cards for driver in drivers])
+
+
 def test_a_run_can_make_one_driver_better_than_none_or_a_newer_one(lab):
     lab.run("cu130-torch2.14", *healthy("cuda"), gpu=V100, driver="460.32.03")  # against every prediction
     lab.run("cu128-torch2.10", probe("wrong", "cuda"), gpu=H100, driver="570.86.15")
