@@ -74,7 +74,7 @@ class ContainerdStore:
 
     def _sources(self, image_id: str) -> list[str]:
         with engine_calls():
-            identity = self._client.api.inspect_image(image_id).get("Identity", {})
+            identity = self._client.images.get(image_id).attrs.get("Identity", {})
         return [_source(Reference.parse(pull["Repository"])) for pull in identity.get("Pull", [])]
 
     def _from_registry(self, image: LocalImage, task: Task) -> str | None:

@@ -93,7 +93,7 @@ class HeavyImages:
     def _layers(self, image: str) -> list[str]:
         with engine_calls():
             try:
-                return list(self._client.api.inspect_image(image)["RootFS"].get("Layers") or [])
+                return list(self._client.images.get(image).attrs["RootFS"].get("Layers") or [])
             except docker.errors.NotFound:  # removed since it was listed
                 return []
 
