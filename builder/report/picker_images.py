@@ -4,12 +4,14 @@ Where nothing has run and no fault names a driver, all drivers that are new enou
 are too old, or that the base treats alike. Its reasons then hold DRIVER in place of the version.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
+from typing import NamedTuple
 
 from builder.facts import cuda, gpus
+from builder.facts.cuda import BaseRequirement
 from builder.facts.gpus import Gpu
 from builder.facts.versions import numbers
 from builder.matrix.cells import Matrix, Target
@@ -28,6 +30,14 @@ GEFORCE_NAME = f"GTX{NAME}"
 WORKSTATION_NAME = f"RTX{NAME}"
 
 
+class DriverNeeds(NamedTuple):
+    """The parts of a stack that ask something of the driver."""
+
+    cuda: str | None
+    requirement: BaseRequirement | None
+    compat_branch: int | None
+
+
 class Image:
     """A published image, or a cell's newest build."""
 
@@ -38,7 +48,8 @@ class Image:
         self.choice = choice
         self.judge = judge
         self.cures = cures
-        self._drivers = drivers  # the newest first
+        self._drivers = tuple(drivers)  # the newest first
+        self._needs = DriverNeeds(judge.stack.cuda, judge.stack.requirement, judge.stack.compat_branch)
         self._ran_on = gpus_of(set(gpu_places(row)), matrix)
         faults = all_faults(matrix.faults)
         self._driver_faults = [fault for fault in faults if any(when.driver for when in fault.known_in)]
@@ -47,14 +58,14 @@ class Image:
     def _verdicts_on(self, gpu: Gpu) -> list[Verdict]:
         """With no driver named, and then with each."""
         without_driver = self.judge.verdict_of_image(Target("", gpu))
-        if self._may_differ_by_driver(gpu):
+        if self._may_differ_by_driver(gpu) or without_driver.has_reason("ptx"):
             targets = (Target("", gpu, driver) for driver in self._drivers)
             return [without_driver, *map(self.judge.verdict_of_image, targets)]
         if without_driver.has_reason("no-kernels"):
             return [without_driver] * (1 + len(self._drivers))
         verdicts = [without_driver]
-        for _, drivers in groupby(self._drivers, key=self._kind_of_driver(gpu)):
-            verdicts += self._alike(gpu, list(drivers))
+        for alike in _alike_drivers(self._drivers, self._needs, gpu.capability):
+            verdicts += [self._shareable(gpu, alike[0])] * len(alike)
         return verdicts
 
     def _may_differ_by_driver(self, gpu: Gpu) -> bool:
@@ -65,36 +76,26 @@ class Image:
         setting = self.judge.stack.on(Target("", gpu))
         return any(fault.is_known_in(setting) is not False for fault in self._driver_faults)
 
-    def _kind_of_driver(self, gpu: Gpu) -> Callable[[str], object]:
-        """A key that is equal for neighbouring drivers which should give one verdict."""
-        stack = self.judge.stack
-        first_for_gpu = cuda.gpu_branch(gpu.capability) or 0
-        last_for_gpu = cuda.last_branch(gpu.capability)
-        floor = max(first_for_gpu, *numbers(cuda.driver_floor(stack.cuda or "") or "0")[:1])
-        came_with = [cuda.toolkit_branch(toolkit or "") or 0 for toolkit in (stack.cuda, stack.base_cuda)]
-        enough = max(first_for_gpu, *came_with)
-        named_by_base = (stack.requirement and stack.requirement.older) or frozenset()
-
-        def kind(driver: str) -> object:
-            branch = numbers(driver)[0]
-            is_too_new = last_for_gpu is not None and branch > last_for_gpu
-            is_exact = "." in driver and branch == floor
-            return branch < floor, branch >= enough > 0, branch in named_by_base, is_too_new, is_exact
-
-        return kind
-
-    def _alike(self, gpu: Gpu, drivers: list[str]) -> list[Verdict]:
-        """The verdicts under drivers of one kind. If the two ends differ after all, each is judged."""
-        newest = self._shareable(gpu, drivers[0])
-        if len(drivers) == 1 or newest == self._shareable(gpu, drivers[-1]):
-            return [newest] * len(drivers)
-        return [self._shareable(gpu, driver) for driver in drivers]
-
     def _shareable(self, gpu: Gpu, driver: str) -> Verdict:
         """The mark after the version changes no comparison, and tells it from other numbers in the text."""
         verdict = self.judge.verdict_of_image(Target("", gpu, driver + DRIVER))
         reasons = [replace(reason, text=reason.text.replace(driver + DRIVER, DRIVER)) for reason in verdict.reasons]
         return Verdict(verdict.verdict, verdict.evidence, verdict.scope, reasons)
+
+
+@cache
+def _alike_drivers(drivers: tuple[str, ...], needs: DriverNeeds, capability: str) -> list[list[str]]:
+    """The drivers in runs that meet the same conditions. A test compares the outcome with `recommend`'s."""
+    requirement = needs.requirement
+    last = cuda.last_branch(capability)
+    floors = [cuda.driver_floor(needs.cuda or ""), cuda.gpu_branch(capability), needs.compat_branch, last and last + 1]
+    floors.append(cuda.toolkit_branch(requirement.cuda) if requirement else None)
+    admitted = (requirement and requirement.older) or frozenset()
+
+    def conditions(driver: str) -> list[bool]:
+        return [numbers(driver)[0] in admitted, *(cuda.is_older(driver, str(floor)) for floor in floors if floor)]
+
+    return [list(run) for _, run in groupby(drivers, key=conditions)]
 
 
 def images_of(row: Row, matrix: Matrix, drivers: list[str]) -> Iterator[Image]:

@@ -34,7 +34,9 @@ def hindrance(stack: Stack, gpu: Gpu, driver: str) -> Hindrance | None:
 def lowest_driver(stack: Stack, gpu: Gpu, floor: str) -> str:
     """The first driver from `floor` on that the base does not hinder."""
     asked = cuda.toolkit_branch(stack.requirement.cuda) if stack.requirement else None
-    later_branches = range(numbers(floor)[0] + 1, max(asked or 0, stack.compat_branch or 0) + 1)
+    admitted = (stack.requirement and stack.requirement.older) or frozenset()
+    turning_points = {asked or 0, stack.compat_branch or 0, *admitted}
+    later_branches = sorted(branch for branch in turning_points if branch > numbers(floor)[0])
     drivers = (floor, *map(str, later_branches))
     return next((driver for driver in drivers if not hindrance(stack, gpu, driver)), floor)
 

@@ -88,6 +88,8 @@ class Wheels:
 
     def _best(self, target: Target) -> Suggestion | None:
         """The newest wheel with the best verdict, unless that is `bad`."""
+        if _is_past_last_driver(target):
+            return None
         best = None
         for wheel in self.with_kernels(target.gpu):
             if _lacks_driver(wheel, target):
@@ -146,6 +148,11 @@ def _has_kernels(wheel: Wheel, capability: str, platform: str) -> bool | None:
     if oldest and versions.numbers(capability) < versions.numbers(oldest):
         return False
     return None
+
+
+def _is_past_last_driver(target: Target) -> bool:
+    last = cuda.last_branch(target.gpu.capability) if target.gpu else None
+    return bool(last and target.driver and versions.numbers(target.driver)[0] > last)
 
 
 def _lacks_driver(wheel: Wheel, target: Target) -> bool:
