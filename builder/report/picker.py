@@ -90,7 +90,8 @@ class Picker:
     def representative(self, gpu: Gpu) -> Gpu:
         """A nameless GPU that gets the same answers, or the GPU itself if anything tells it apart."""
         if gpu.model is None:
-            is_special = gpu in self.gpus or gpu.capability in self._capabilities_run
+            may_be_geforce = gpus.geforce_of(gpu.capability) is not None
+            is_special = may_be_geforce or gpu in self.gpus or gpu.capability in self._capabilities_run
         else:
             is_special = gpu in self._ran_on or gpu.model in self._named_by_faults or gpu.platform is not None
         if is_special:

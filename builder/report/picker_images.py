@@ -50,7 +50,8 @@ class Image:
         self.cures = cures
         self._drivers = tuple(drivers)  # the newest first
         self._needs = DriverNeeds(judge.stack.cuda, judge.stack.requirement, judge.stack.compat_branch)
-        self._ran_on = gpus_of(set(gpu_places(row)), matrix)
+        places = set(gpu_places(row))
+        self._ran_on = gpus_of(places, matrix) | {Gpu(None, place.capability) for place in places}
         faults = all_faults(matrix.faults)
         self._driver_faults = [fault for fault in faults if any(when.driver for when in fault.known_in)]
         self.verdicts_on = cache(self._verdicts_on)
@@ -69,7 +70,7 @@ class Image:
         return verdicts
 
     def _may_differ_by_driver(self, gpu: Gpu) -> bool:
-        if gpu.model is None or gpu in self._ran_on:
+        if gpu in self._ran_on:
             return True
         if not self._driver_faults:
             return False

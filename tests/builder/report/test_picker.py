@@ -72,7 +72,7 @@ def assert_agreement(lab, choose):
 def test_it_agrees_for_every_gpu_and_every_driver(nights):
     def choose(names, drivers):
         pick = random.Random(0)
-        special = ("V100", "H100", "RTX 4070 Ti", "RTX 4090", "L4", "Z9", "K80", "B200")
+        special = ("V100", "H100", "RTX 4070 Ti", "RTX 4090", "L4", "Z9", "K80", "B200", "sm_86", "sm_70")
         return [(name, pick.choice(drivers)) for name in names] + [(a, b) for a in special for b in drivers]
 
     assert assert_agreement(nights, choose) == {"good", "likely", "risky", "bad"}

@@ -13,7 +13,8 @@ function showCell(tables, pick) {
   }
   slot.replaceChildren();
   for (const image of images) {
-    const title = `${image.digest ? `Published as ${image.digest.slice(7, 19)}, on` : "On"} ${hardwareOf(pick)}`;
+    const which = image.digest ? `The published image ${image.digest.slice(7, 19)}` : "The newest build";
+    const title = `${images.length > 1 ? `${which} on` : "On"} ${hardwareOf(pick)}`;
     slot.append(element("h2", {}, title, " ", chip(verdictOf(image))));
     slot.append(element("ul", { className: "reasons" }, ...reasonItems(verdictOf(image), tables, pick)));
   }
