@@ -2,6 +2,8 @@
 
 from urllib.parse import parse_qsl, urlsplit
 
+import pytest
+
 from builder.facts import gpus
 
 NAMES = "#grid tr:not(.published) th[scope=row] > a:first-child"
@@ -61,6 +63,7 @@ def test_picks_and_filters_survive_links_back_and_reload(visit, served):
     assert fields(page)["q"] == "eigh"
 
 
+@pytest.mark.slow
 def test_a_cells_page_judges_any_gpu_and_leads_to_the_best_image(visit):
     page = visit("cells/cu121-torch2.4.html?gpu=B200&verdict=bad")
     card = page.inner_text("#picked")
@@ -106,6 +109,7 @@ def test_a_version_is_searched_whole_and_with_its_name(visit):
         assert shown(page, NAMES) == cells, text
 
 
+@pytest.mark.slow
 def test_a_probe_that_a_link_points_at_is_shown_whatever_filter_came_along(visit):
     page = visit("cells/cu121-torch2.1.html?state=advisory#probe~cpu~identity/numpy")
     assert {"identity/numpy", "linalg/lstsq-rank"} <= set(shown(page, "#probes tbody th"))

@@ -105,6 +105,7 @@ def test_every_link_is_reached_and_nothing_covers_the_focus(visit, upgrades, nam
     walk(visit(name, upgrades if name == "upgrades.html" else None, viewport=viewport), backwards=True)
 
 
+@pytest.mark.slow
 def test_the_heads_of_columns_stay_in_view(visit, nights):
     page = visit(viewport=PHONE)
     for viewport in (PHONE, DESKTOP):
@@ -114,6 +115,7 @@ def test_the_heads_of_columns_stay_in_view(visit, nights):
             assert page.evaluate(HEAD_IS_SEEN, table) == [True, True], (name, viewport)
 
 
+@pytest.mark.slow
 def test_a_phone_shows_the_picked_gpus_column(visit):
     head = visit("index.html?gpu=H100", viewport=PHONE).locator("#grid thead .picked").bounding_box()
     assert head["x"] + head["width"] <= PHONE["width"]
