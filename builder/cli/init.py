@@ -35,11 +35,19 @@ def command(matrix: Path, site: Path | None, ci: bool, runtime: str | None, publ
         raise BadInput(f"{matrix} already exists. Edit it, or name a new file with --matrix.")
     # The draft comes first, so that a project which cannot be read leaves nothing behind.
     first = None if os.path.lexists(matrix) else draft(Project.load(matrix, site, needs_matrix=False))
-    if ci:
-        cells = () if first else Project.load(matrix, site).matrix.cells
-        say("\n".join(workflow.add(matrix, cells, runtime, publish=publish, pages=pages)))
+    lines: list[str] = []
     if first:
         files.write(matrix, first.text)
-        say("\n".join(map(printable, first.findings)))
         option = "" if matrix == Path("matrix.yaml") else f" --matrix {shlex.quote(str(matrix))}"
-        say(f"Wrote {matrix}. `torchmatrix plan{option}` lists its cells, and `torchmatrix run{option}` tests them.")
+        lines += map(printable, first.findings)
+        next_steps = f"`torchmatrix plan{option}` lists its cells, and `torchmatrix run{option}` tests them."
+        lines.append(f"Wrote {matrix}. {next_steps}")
+    if ci:
+        try:
+            cells = Project.load(matrix, site).matrix.cells
+            lines += workflow.add(matrix, cells, runtime, publish=publish, pages=pages)
+        except BadInput:
+            if first:
+                matrix.unlink()
+            raise
+    say("\n".join(lines))

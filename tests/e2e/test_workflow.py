@@ -82,6 +82,18 @@ def test_options_that_do_not_fit_write_nothing(project):
     assert project.files() == ["matrix.yaml"]
 
 
+@pytest.mark.slow
+def test_a_first_matrix_decides_on_the_runtime_too_and_a_refusal_leaves_none(project):
+    (project.path / "matrix.yaml").unlink()
+    project.write(
+        "setup.py", "from setuptools import setup\nsetup(name='ops', version='1', install_requires=['torch'])\n"
+    )
+    project.write("ops.cu", "")
+    project.run("init", "--ci", "--publish", "--runtime=venv", code=2)
+    assert project.files() == ["ops.cu", "setup.py"]
+    assert "each cell in an image" in project.run("init", "--ci").stderr
+
+
 def test_only_the_steps_that_probe_get_the_secrets_and_never_the_jobs_token(project):
     write_matrix(project, BLOCK | {"pass-env": ["HF_TOKEN", "GITHUB_TOKEN", "PATH"]})
     assert "secrets for `pass-env`: HF_TOKEN." in project.run("init", "--ci", "--publish").stderr
