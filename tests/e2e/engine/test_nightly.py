@@ -114,4 +114,5 @@ def test_an_image_made_from_ngcs_is_tested_and_not_pushed(project, standins, rep
     night = repository.night()
     assert night.failed == [], night.log
     assert f"| {CELL} | good |" in night.summary
-    assert "/v2/" not in registry.log.read_text()
+    assert "Not pushed: it is made from an NGC image" in night.log
+    assert requests.get(f"{registry.url}/v2/_catalog", timeout=10).json() == {"repositories": []}
