@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from builder.cli.main import torchmatrix
 from builder.errors import Outage
+from builder.matrix.origin import Commit
 from builder.nightly import history, issue, steps
 from builder.nightly.github import GitHub as Client
 from builder.nightly.issue_text import describe
@@ -43,7 +44,7 @@ class Nights(Lab):
         self.run("two", *healthy())
         if "outcome" not in fields:
             self.build("one")
-            self.run("one", *healthy(), *probes, environment={"packages": {"numpy": numpy}})
+            self.run("one", *healthy(), *probes, environment={"packages": {"numpy": numpy}}, **fields)
         elif fields["outcome"]:
             self.run("one", **fields)
         return self.tell(started, broken)
@@ -91,6 +92,15 @@ def test_one_issue_is_edited_told_of_news_closed_and_opened_again(lab, github):
     assert ours["state"] == "closed"
     lab.night(EIGH)
     assert (github.issues, ours["state"], len(ours["comments"])) == ([ours], "open", 2)
+
+
+def test_the_commit_that_broke_it_is_named_on_later_nights_too(lab):
+    home = "https://github.com/team/demo"
+    commits = [Commit(digit * 40, "Thank @someone for #12", repository=home, parent="1" * 40) for digit in "123"]
+    lab.night(commit=commits[0])
+    lab.night(NUMPY, commit=commits[1])
+    markdown = lab.night(NUMPY, commit=commits[2]).markdown
+    assert f'came with commit [`2222222`](<{home}/commit/{"2" * 40}>) `"Thank @someone for #12"`' in markdown
 
 
 def test_an_issue_that_a_user_closed_stays_so_until_another_test_fails(lab, github):
