@@ -18,9 +18,12 @@ CHECK = {"name": "check", "command": "python -c 'import torch; torch.old_api()'"
 
 
 @pytest.fixture
-def repository(project, standins, tmp_path):
+def repository(project, engine, standins, tmp_path):
     with GitHub() as github:
         yield Repository(project, github, tmp_path)
+    # A hosted runner is thrown away with its images.
+    for image in engine.images.list(filters={"label": f"torchmatrix.cell={CELL}"}):
+        image.remove(force=True)
 
 
 @pytest.fixture
