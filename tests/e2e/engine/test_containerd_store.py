@@ -197,7 +197,8 @@ def test_the_disk_check_counts_every_copy_in_containerds_folder(project, contain
     assert f"needs at least 3040000.0 GB in {containerd.folder}/data/containerd," in refusal
 
 
-@pytest.mark.parametrize("platforms", [pytest.param("linux/amd64", marks=pytest.mark.slow), "linux/amd64,linux/arm64"])
+@pytest.mark.slow
+@pytest.mark.parametrize("platforms", ["linux/amd64", "linux/amd64,linux/arm64"])
 def test_a_base_is_local_until_it_is_pushed_or_pulled(project, containerd, client, start_registry, tmp_path, platforms):
     def pin():
         project.run("lock", "--upgrade")
@@ -227,6 +228,7 @@ def test_a_base_is_local_until_it_is_pushed_or_pulled(project, containerd, clien
     containerd.docker("rmi", name)
 
 
+@pytest.mark.slow
 def test_an_image_that_no_record_names_is_known_by_its_config_digest(
     project, containerd, client, start_registry, tmp_path
 ):
