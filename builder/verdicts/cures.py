@@ -38,7 +38,9 @@ class Cures:
         self._stack = stack
         self._results = results
         self._own_faults = own_faults
+        # The site asks about hundreds of targets, which share their reasons.
         self._fault_cure = cache(self._find_fault_cure)
+        self._probe_cure = cache(self._find_probe_cure)
 
     def of(self, verdict: Verdict, target: Target) -> tuple[str | None, ...]:
         """A sentence for each reason, or None for one that only informs or whose cure stands above it."""
@@ -67,7 +69,7 @@ class Cures:
         if reason.id == base_checks.FORWARD_COMPATIBILITY:
             return _told_in(reason)
         if "/" in reason.id:
-            return self._probe(reason)
+            return self._probe_cure(reason)
         if reason.id in self._faults:
             return self._fault_cure(reason.id, target.gpu)
         if reason.id.startswith("pair-"):
@@ -93,7 +95,7 @@ class Cures:
             return f"Use {other_base}"
         return f"Update the driver to {admitted}, or use {other_base}"
 
-    def _probe(self, reason: Reason) -> str:
+    def _find_probe_cure(self, reason: Reason) -> str:
         """The advice that the probe gave. The reason's text may have lost it, being only the message's start."""
         for result in reversed(self._results):
             for probe in result.probes:
@@ -167,6 +169,7 @@ def from_source(capability: str) -> str:
     return f"Build torch from source with {setting}, or try a release after {releases.newest().series}"
 
 
+@cache
 def _newer_driver(reason: Reason, gpu: Gpu) -> str:
     named = re.search(r"driver (\d+(?:\.\d+)*) or later", reason.text)
     floor = named[1] if named else ""

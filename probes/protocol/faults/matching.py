@@ -11,6 +11,8 @@ from probes.protocol.faults.conditions import Setting
 from probes.protocol.faults.model import Cure, Fault
 from probes.protocol.faults.patterns import Found, Text
 
+_NO_TEXT = Text("")
+
 
 @dataclass(frozen=True)
 class Match:
@@ -18,7 +20,7 @@ class Match:
 
     fault: Fault
     setting: Setting
-    text: Text = field(default_factory=lambda: Text(""))
+    text: Text = _NO_TEXT
     found: Found = field(default_factory=lambda: Found({}, 0, 0))
     is_hint: bool = False
     """The text has one of the fault's `hints`, and none of its `errors`."""
