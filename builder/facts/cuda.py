@@ -46,6 +46,7 @@ class BaseRequirement:
         return branch in (self.older_on_geforce if gpu.is_geforce else self.older)
 
 
+@cache
 def source(topic: str) -> str:
     """The link that the facts about `topic` come from."""
     return str(facts.load("cuda")["sources"][topic])
@@ -61,6 +62,7 @@ def _major(cuda: str, key: str) -> str | None:
     return value
 
 
+@cache
 def driver_floor(cuda: str) -> str | None:
     """The oldest driver that runs any toolkit of this major version."""
     return _major(cuda, "driver")
@@ -70,6 +72,7 @@ def oldest_capability(cuda: str) -> str | None:
     return _major(cuda, "capability")
 
 
+@cache
 def toolkit_branch(cuda: str) -> int | None:
     """The driver branch that came with this toolkit."""
     return _toolkit(cuda).get("branch")
@@ -82,6 +85,7 @@ def gpu_branch(capability: str) -> int | None:
     return next((entry["branch"] for entry in toolkits if capability in entry.get("gpus", ())), None)
 
 
+@cache
 def last_branch(capability: str) -> int | None:
     """The last driver branch that supports GPUs of this capability, if support has ended."""
     branches: dict[str, int] = facts.load("cuda")["last-branch"]
@@ -142,6 +146,7 @@ def glibc(image: str) -> str | None:
     return known["ubuntu"].get(ngc(image).get("ubuntu", ""))
 
 
+@cache
 def is_older(driver: str, floor: str) -> bool:
     """Whether a driver is older than `floor`. A bare branch, such as 525, stands for its newest driver."""
     have = numbers(driver)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from builder import facts
 from builder.errors import suggestion
@@ -24,19 +24,19 @@ class Gpu:
     def __str__(self) -> str:
         return self.model or self.architecture
 
-    @property
+    @cached_property
     def architecture(self) -> str:
         return "sm_" + self.capability.replace(".", "")
 
-    @property
+    @cached_property
     def platform(self) -> str | None:
         return "linux/arm64" if self.model in facts.load("gpus")["arm"] else None
 
-    @property
+    @cached_property
     def is_geforce(self) -> bool:
         return re.match(r"GTX|Titan|RTX \d0[5-9]0", self.model or "") is not None
 
-    @property
+    @cached_property
     def is_workstation(self) -> bool:
         return not self.is_geforce and (self.model or "").startswith(("RTX", "Quadro", "GV100"))
 

@@ -17,6 +17,7 @@ from builder.facts.versions import numbers
 from builder.matrix.cells import Matrix, Target
 from builder.report.table import Row
 from builder.results.places import Place
+from builder.results.reasons import Reason
 from builder.verdicts.cures import Cures
 from builder.verdicts.judge import Judge, published_judge
 from builder.verdicts.known_faults import all_faults
@@ -53,7 +54,7 @@ class Image:
         places = set(gpu_places(row))
         self._ran_on = gpus_of(places, matrix) | {Gpu(None, place.capability) for place in places}
         faults = all_faults(matrix.faults)
-        self._driver_faults = [fault for fault in faults if any(when.driver for when in fault.known_in)]
+        self._driver_faults = [fault for fault in faults if fault.depends_on_driver]
         self.verdicts_on = cache(self._verdicts_on)
 
     def _verdicts_on(self, gpu: Gpu) -> list[Verdict]:
@@ -80,8 +81,14 @@ class Image:
     def _shareable(self, gpu: Gpu, driver: str) -> Verdict:
         """The mark after the version changes no comparison, and tells it from other numbers in the text."""
         verdict = self.judge.verdict_of_image(Target("", gpu, driver + DRIVER))
-        reasons = [replace(reason, text=reason.text.replace(driver + DRIVER, DRIVER)) for reason in verdict.reasons]
+        reasons = [_without_version(reason, driver) for reason in verdict.reasons]
         return Verdict(verdict.verdict, verdict.evidence, verdict.scope, reasons)
+
+
+def _without_version(reason: Reason, driver: str) -> Reason:
+    if DRIVER not in reason.text:
+        return reason
+    return replace(reason, text=reason.text.replace(driver + DRIVER, DRIVER))
 
 
 @cache

@@ -47,13 +47,15 @@ class KnownFaults:
 
     def unsettled(self, target: Target) -> list[UnsettledFault]:
         """The faults that match on the target, and whose probes have not passed there."""
-        setting = self._stack.on(target) if target.driver else None
         unsettled = []
         for fault, is_certain in self._suspects_on(target.gpu):
-            matches = is_certain or (setting is not None and fault.is_known_in(setting))
+            matches = is_certain or self._matches_by_driver(fault, target)
             if matches and not self._rulings.settles(fault.probes, target, on_any_device=fault.device == "any"):
                 unsettled.append(self._describe(fault))
         return unsettled
+
+    def _matches_by_driver(self, fault: Fault, target: Target) -> bool:
+        return bool(target.driver and fault.depends_on_driver and fault.is_known_in(self._stack.on(target)))
 
     def _narrow_by_gpu(self, gpu: Gpu | None) -> list[_Suspect]:
         if gpu and self._stack.cuda == "cpu":

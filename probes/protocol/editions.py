@@ -5,6 +5,8 @@ Results are tied to these numbers and not to the source, so moving or commenting
 
 from __future__ import annotations
 
+import functools
+
 from probes.protocol.selection import matches
 
 EDITION = 3
@@ -52,6 +54,7 @@ SINCE = {
 }
 
 
+@functools.lru_cache(maxsize=None)
 def edition_of(probe_id: str) -> int:
     """The edition in which a probe last changed. The user's own probes have none, and count as 1."""
     return max((edition for glob, edition in SINCE.items() if matches(glob, probe_id)), default=1)

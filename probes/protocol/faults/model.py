@@ -121,6 +121,10 @@ class Fault:
     def depends_on_gpu(self) -> bool:
         return any(when.gpu or when.capability for when in self.known_in)
 
+    @cached_property
+    def depends_on_driver(self) -> bool:
+        return any(when.driver for when in self.known_in)
+
     @property
     def sentence(self) -> str:
         return self.text.rstrip(".") + "."
