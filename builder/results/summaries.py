@@ -63,8 +63,20 @@ class Marks:
         return marks_of, (self.listed,)
 
 
-@lru_cache(maxsize=1024)
+_last = Marks({}, (), 0, ())
+
+
 def marks_of(marks: tuple[Mark, ...]) -> Marks:
+    """Tries those of the run before first, since comparing takes a sixth of the time of hashing."""
+    global _last
+    found = _last
+    if found.listed != marks:
+        found = _last = _marks_of(marks)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _marks_of(marks: tuple[Mark, ...]) -> Marks:
     marks = tuple(map(_shared, marks))
     failed = tuple(mark for mark in marks if mark.failed)
     # Should a file list a probe twice, its failure wins.
