@@ -4,10 +4,7 @@ import contextlib
 import json
 import os
 import re
-import signal
-import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,11 +17,10 @@ from builder.matrix.project import Project
 from builder.results.listing import Listing, files_in
 from builder.results.models import Record, Result
 from builder.results.summaries import DOCTOR, Summary, summarise
-from builder.util import files, ownership, temporary
+from builder.util import files, ownership, temporary, workers
 from builder.util.progress import say
 
 MAX_BYTES = 50_000_000
-MOST_WORKERS = 4
 WORTH_A_WORKER = 500  # files
 FILES_AT_A_TIME = 250
 ROOM_FOR_A_RESULT = 1_000_000  # bytes
@@ -113,9 +109,12 @@ class Store:
     def records(self) -> list[Record]:
         """Every build record, oldest first. A push adds a record of the same build, with one more digest."""
         paths = self._list().records
-        self._records |= {path: self._record(path) for path in paths if path not in self._records}
+        self._read_records()
         records = filter(None, map(self._records.get, paths))
         return sorted(records, key=lambda record: (record.built, len(record.digests), bool(record.withheld)))
+
+    def _read_records(self) -> None:
+        self._records |= {path: self._record(path) for path in self._listing.records if path not in self._records}
 
     def summaries(self) -> list[Summary]:
         """Every result that is evidence, oldest first. A second copy is dropped, but not one that shares an id."""
@@ -131,7 +130,14 @@ class Store:
         return sorted(distinct, key=lambda summary: (summary.started, summary.id))
 
     def _read(self, paths: list[str]) -> None:
-        for path, content in zip(paths, _read_all(paths), strict=True):
+        contents = workers.mapped(
+            _summaries_or_problem,
+            paths,
+            workers=len(paths) // WORTH_A_WORKER,
+            at_a_time=FILES_AT_A_TIME,
+            while_waiting=self._read_records,  # which would take longer to hand over than to read
+        )
+        for path, content in zip(paths, contents, strict=True):
             summaries = [] if isinstance(content, str) else content
             # Whatever cell or image a result of `doctor` names, it is no evidence.
             self._summaries[path] = [summary for summary in summaries if summary.runtime != DOCTOR]
@@ -203,57 +209,8 @@ class Store:
             self._warn(f"Skipped {path}: {why}.")
 
 
-def _read_all(paths: list[str]) -> list[list[Summary] | str]:
-    """For each file its summaries, or why it cannot be read."""
-    workers = min(_usable_cores(), MOST_WORKERS, len(paths) // WORTH_A_WORKER)
-    if workers > 1:
-        # A machine may allow no more processes or have no semaphores, and a worker may be killed.
-        with contextlib.suppress(OSError, RuntimeError):
-            return _read_in_workers(paths, workers)
-    return [_summaries_or_problem(path) for path in paths]
-
-
-def _usable_cores() -> int:
-    """The cores that forks could use. That is one where a fork is unsafe: beside other threads, and on macOS."""
-    if sys.platform != "linux" or threading.active_count() > 1:
-        return 1
-    return len(os.sched_getaffinity(0))
-
-
-def _read_in_workers(paths: list[str], workers: int) -> list[list[Summary] | str]:
-    # Imported here, since few commands read enough files to pay for it.
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    # A fork has nothing to import.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), initializer=_tie_to_parent)
-    try:
-        return list(pool.map(_summaries_or_problem, paths, chunksize=FILES_AT_A_TIME))
-    except (OSError, RuntimeError):
-        # A pool that could not start all of its workers leaves the others waiting, and Python's exit waits for them.
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _tie_to_parent() -> None:
-    """Makes a worker leave Ctrl-C to its parent, and end with it even if that is killed."""
-    import multiprocessing
-
-    def exit_after_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the parent's handler is for its own clean-up
-    threading.Thread(target=exit_after_parent, daemon=True).start()
-
-
 def _summaries_or_problem(path: str) -> list[Summary] | str:
+    """The file's summaries, or why it cannot be read."""
     try:
         return summarise(read_json_text(path), path)
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
