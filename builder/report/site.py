@@ -1,7 +1,7 @@
 """The site's files, by their paths under report/."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -21,8 +21,9 @@ from builder.report.own_sheets import own_sheets
 from builder.report.picker import Picker
 from builder.report.picker_data import PickerData
 from builder.report.schemas import result_schema, table_schema
-from builder.report.table import Table
+from builder.report.table import Row, Table
 from builder.report.upgrades import of_cells
+from builder.util import workers
 from builder.verdicts.changes import Change
 
 # site.css and site.js are these parts, joined in this order.
@@ -31,40 +32,74 @@ SCRIPTS = (
     *("basics", "address", "commands", "gpus", "verdicts", "answer", "cell", "picker"),
     *("filters", "tables", "view", "faults", "badge", "start"),
 )
+WORTH_A_WORKER = 10  # cells
+
+Files = Mapping[str, str | bytes]  # by their paths
 
 
 def site_files(project: Project, table: Table, changes: list[Change] | None) -> Iterator[tuple[str, str | bytes]]:
     """Yields each file's path and content. The index comes last, so that its links hold while a reader has it open."""
-    yield "site.css", _joined(f"styles/{name}.css" for name in STYLES)
-    yield "site.js", _joined(f"scripts/{name}.js" for name in SCRIPTS)
-    yield ".nojekyll", ""  # so that GitHub Pages serves the files as they are
-    yield FILE_NAME, archive(project, table)
-    matrix = project.matrix
-    picker = Picker(table, matrix)
-    advice = Commands(table.origin)
-    data = PickerData(picker, advice)
-    yield "answers.js", render("answers.js", data=data.shared())
-    page = partial(_page_renderer(table, matrix), commands=advice, way_out=cache(partial(way_out, picker)))
-    for row in table.rows:
+    site = _Site(project, table, changes)
+    yield "answers.js", site.answers()  # before any fork, since the cells' pages reuse its verdicts
+    cells = [partial(site.cell, row) for row in table.rows]
+    parts: list[Callable[[], Files]] = [site.faults, site.overviews, site.program, *cells, site.index]
+    for part in workers.mapped(lambda draw: draw(), parts, workers=len(cells) // WORTH_A_WORKER):
+        yield from part.items()
+
+
+class _Site:
+    """Draws the parts of the site. None needs another, so workers can share them out."""
+
+    def __init__(self, project: Project, table: Table, changes: list[Change] | None) -> None:
+        self._project = project
+        self._table = table
+        self._changes = changes
+        self._picker = Picker(table, project.matrix)
+        self._advice = Commands(table.origin)
+        self._data = PickerData(self._picker, self._advice)
+        way_out_of = cache(partial(way_out, self._picker))
+        self._page = partial(_page_renderer(table, project.matrix), commands=self._advice, way_out=way_out_of)
+
+    def answers(self) -> str:
+        return render("answers.js", data=self._data.shared())
+
+    def faults(self) -> Files:
+        return fault_pages.files(has_upgrades=bool(list(of_cells.pairs(self._table))))
+
+    def overviews(self) -> Files:
+        table, matrix, page = self._table, self._project.matrix, self._page
+        sheets = release_sheets.sheets(table, matrix.faults)
+        return {
+            "probes.html": page("probes.html", sheets=sheets, own=own_sheets(table)),
+            "upgrades.html": page("upgrades.html", **of_cells.values(table, matrix)),
+            "sweep.html": page("sweep.html", sweep=sweep.load()),
+            "reported.html": page("reported.html", **reported_page.values(table)),
+            "junit.xml": junit(table),
+        }
+
+    def program(self) -> Files:
+        return {
+            "site.css": _joined(f"styles/{name}.css" for name in STYLES),
+            "site.js": _joined(f"scripts/{name}.js" for name in SCRIPTS),
+            ".nojekyll": "",  # so that GitHub Pages serves the files as they are
+            FILE_NAME: archive(self._project, self._table),
+            "result.schema.json": json.dumps(result_schema(), indent=2) + "\n",
+            "table.schema.json": json.dumps(table_schema(), indent=2) + "\n",
+        }
+
+    def cell(self, row: Row) -> Files:
         name = row.cell.name
-        cell_changes = [change for change in changes or [] if change.cell == name]
-        yield (
-            f"cells/{name}.html",
-            page("cell.html", changes=cell_changes, **cell_page.values(row, picker, data, advice)),
-        )
-        yield f"badges/{name}.svg", badge(row)
-    sheets = release_sheets.sheets(table, matrix.faults)
-    yield "probes.html", page("probes.html", sheets=sheets, own=own_sheets(table))
-    yield "upgrades.html", page("upgrades.html", **of_cells.values(table, matrix))
-    yield "sweep.html", page("sweep.html", sweep=sweep.load())
-    yield from fault_pages.files(has_upgrades=bool(list(of_cells.pairs(table)))).items()
-    yield "reported.html", page("reported.html", **reported_page.values(table))
-    badge_text, badge_svg = of_releases(table)
-    yield "badge.svg", badge_svg
-    yield "junit.xml", junit(table)
-    yield "result.schema.json", json.dumps(result_schema(), indent=2) + "\n"
-    yield "table.schema.json", json.dumps(table_schema(), indent=2) + "\n"
-    yield "index.html", page("index.html", badge_text=badge_text, **_index_values(table, changes))
+        changes = [change for change in self._changes or [] if change.cell == name]
+        values = cell_page.values(row, self._picker, self._data, self._advice)
+        return {
+            f"cells/{name}.html": self._page("cell.html", changes=changes, **values),
+            f"badges/{name}.svg": badge(row),
+        }
+
+    def index(self) -> Files:
+        badge_text, badge_svg = of_releases(self._table)
+        values = _index_values(self._table, self._changes)
+        return {"badge.svg": badge_svg, "index.html": self._page("index.html", badge_text=badge_text, **values)}
 
 
 def _joined(parts: Iterator[str]) -> str:
