@@ -17,7 +17,7 @@ INFO = f"torchmatrix-{builder.__version__}.dist-info"
 PYTHON = ">=3.10"
 ENTRY_POINT = "builder.cli.main:main"
 REQUIREMENTS = (
-    "click>=8.2",
+    "click>=8.3",
     "docker>=7.2",
     "filelock>=3.13",
     "jinja2>=3.1.6",

@@ -1,7 +1,8 @@
-"""Which bases count as NGC's by their names."""
+"""Which bases count as NGC's by their names, and what lets them be pushed."""
 
 import pytest
 
+from builder.cli import build
 from builder.matrix.cells import Base, Cell
 from builder.pipeline import ngc_licence
 from tests.support.evidence import record
@@ -24,3 +25,9 @@ from tests.support.evidence import record
 def test_names(base, is_ngc):
     cell = Cell("cell", Base("base", base, base), "2.4", "cu121", "3.11")
     assert bool(ngc_licence.sign(cell, record(), None)) == is_ngc
+
+
+@pytest.mark.parametrize(("value", "allows"), [("true", True), ("false", False), ("0", False), ("", False)])
+def test_only_a_yes_in_the_variable_allows_the_push(monkeypatch, value, allows):
+    monkeypatch.setenv("TORCHMATRIX_ALLOW_NGC", value)
+    assert build.command.make_context("build", []).params["allow_ngc"] is allows
