@@ -19,7 +19,7 @@ env:
   TORCHMATRIX_MATRIX: "matrix.yaml"
   TORCHMATRIX_ALLOW_NGC: ${{ vars.TORCHMATRIX_ALLOW_NGC }}
   HISTORY: nightly-history
-  # A run on another branch tests and reports, and changes nothing.
+  # A run on another branch leaves the issue, the published images and the site alone.
   ON_DEFAULT_BRANCH: ${{ github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch }}
 
 defaults:
@@ -280,7 +280,7 @@ jobs:
         uses: actions/upload-artifact@v7
         with:
           name: report
-          path: report
+          path: ${{ runner.temp }}/site/report
           overwrite: true
           retention-days: 14
       - name: Open, update or close the issue

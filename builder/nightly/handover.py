@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from builder.matrix import frozen_releases
-from builder.matrix.own_output import RESULT_NAME
+from builder.matrix.own_output import RESULT_NAME, without_output
 from builder.nightly import actions
 from builder.util import files
 
@@ -67,6 +67,13 @@ def copy_locks(cells: Iterable[str], source: Path, destination: Path) -> list[st
         # Git would obey the settings in a .git folder.
         shutil.copytree(source / "images" / cell, folder, ignore=shutil.ignore_patterns(".git"))
     return copied
+
+
+def copy_report(source: Path, destination: Path) -> None:
+    """The user's own files in report/ stay behind, since Pages would show them to everyone."""
+    names = {path.relative_to(source).as_posix() for path in (source / "report").rglob("*")}
+    for name in names.difference(without_output(source, names)):
+        copy_file(name, source, destination)
 
 
 def copy_file(name: str, source: Path, destination: Path) -> None:

@@ -72,9 +72,10 @@ def pack(project: Project, store: Store, needed: Iterable[Summary]) -> Path:
     handover.copy_results(names, project.root, folder)
 
     inputs = {run.inputs for run in runs}
+    images = {run.image for run in runs}
     kept = Store(folder / "results")
     for record in store.records():
-        is_of_kept_run = record.inputs in inputs and record.image in {run.image for run in runs}
+        is_of_kept_run = record.inputs in inputs and record.image in images
         if record.built > oldest or is_of_kept_run:
             kept.add_record(record)
 

@@ -1,8 +1,10 @@
 """What a night found: the failures, and what it could not test."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from builder.matrix.cells import Target
 from builder.matrix.project import Project
 from builder.report.table import Row, Table
 from builder.results.places import ON_CPU
@@ -26,7 +28,7 @@ class Night:
         unanswered = []
         outages = []
         for row in table.rows:
-            reason = why_untested(row.evidence, started)
+            reason = why_untested(row.evidence, started) or _why_untested_on_gpu(row, project.matrix.targets, started)
             if reason:
                 outages.append(f"{row.cell.name}: {reason}")
             elif broken_jobs:
@@ -63,6 +65,18 @@ def why_untested(evidence: Evidence, started: datetime) -> str | None:
     if any(run.started >= started and run.role == "candidate" for run in evidence.history):
         return "Tonight's results are of other files than this job's checkout, or of another build."
     return "It sent no result."
+
+
+def _why_untested_on_gpu(row: Row, all_targets: Sequence[Target], started: datetime) -> str | None:
+    """None unless a GPU that ran the cell tonight, and that its `targets` do not leave out, skipped what blocks."""
+    for standing in row.evidence.rulings.standings:
+        tonight = {standing.history.place_of(run) for run in standing.runs if run.gpu and run.started >= started}
+        for place in sorted(filter(standing.has_run_at, tonight)):
+            is_left_out = any(map(place.belongs_to, all_targets)) and not any(map(place.belongs_to, row.cell.targets))
+            missing = standing.missing_at(place)
+            if missing and not is_left_out and not standing.blocking_failures([ON_CPU, place]):
+                return f"These blocking probes did not run on {place}: {listed(missing, NAMED_PROBES)}."
+    return None
 
 
 def _outage_lines(evidence: Evidence, started: datetime) -> list[str]:

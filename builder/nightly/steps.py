@@ -60,16 +60,16 @@ def merge(matrix: Path, site: Path | None, branch: str, artifact: str | None) ->
 
 def summarise(project: Project, jobs: str) -> int:
     """`jobs` is like "cell=success gpu=skipped"."""
-    results = dict(word.partition("=")[::2] for word in jobs.split())
-    broken = [name for name, result in results.items() if result in ("failure", "cancelled")]
     store = Store.of(project)
-    night = Night.of(project, tabulate(project, store, project.matrix.cells), actions.started(), broken)
+    table = tabulate(project, store, project.matrix.cells)
+    night = Night.of(project, table, actions.started(), _broken_jobs(jobs, store))
     text = describe(night, actions.run_url())
 
     sections = [text.markdown, for_markdown(night.table)]
     changes = project.report / "changes.md"
     if signatures.is_ours(changes):
         sections.insert(1, changes.read_text("utf-8"))
+        handover.copy_report(project.root, actions.folder("site"))
         actions.set_output("reported", "true")
     actions.write_summary("\n\n".join(sections))
     files.write(actions.folder(ISSUE_FILE), json.dumps(asdict(text)))
@@ -84,6 +84,14 @@ def summarise(project: Project, jobs: str) -> int:
         return Outage.exit_code
     # `report --fail-on failure` does not count a failure in a build that only one of several GPU runners made.
     return 0 if all(failure.stands for failure in night.failures) else 1
+
+
+def _broken_jobs(jobs: str, store: Store) -> list[str]:
+    results = dict(word.partition("=")[::2] for word in jobs.split())
+    # `publish` then refuses everything, with the exit code that its step takes for one refused cell.
+    if store.unreadable and results.get("publish") == "success":
+        results["publish"] = "failure"
+    return [name for name, result in results.items() if result in ("failure", "cancelled")]
 
 
 def runs_behind_failures(night: Night) -> list[Summary]:

@@ -145,6 +145,19 @@ def test_a_blocking_probe_that_could_not_run_is_no_green_night(lab):
     assert lab.found.outages == ["one: These blocking probes did not run: eigh/rank-one."]
 
 
+@pytest.mark.parametrize(("cell", "gpu", "counts"), [("one", V100, True), ("two", V100, False), ("two", H100, True)])
+def test_a_gpus_failure_does_not_end_by_a_night_on_which_its_probe_could_not_run(lab, github, cell, gpu, counts):
+    for outcome in (probe("error", "cuda"), probe("skipped", "cuda", unmet=True)):
+        started = lab.now()
+        lab.build(cell)
+        for name in ("one", "two"):
+            lab.run(name, *healthy())
+        lab.run(cell, *healthy("cuda"), outcome, gpu=gpu)
+        text = lab.tell(started)
+    assert ("did not run on the" in text.markdown) == counts
+    assert [each["state"] for each in github.issues] == ["open"] * counts
+
+
 def test_other_issues_stay_and_that_of_an_earlier_workflow_is_taken_over(lab, github):
     usual = {"labels": [issue.LABEL], "title": "Nightly regression", "body": "# Changes"}
     earlier = github.add_issue(**usual)
