@@ -220,7 +220,7 @@ def test_two_cold_builds_are_one_image_and_prune_frees_only_ours(project, engine
 
 
 @pytest.mark.slow
-def test_a_dry_run_lists_what_prune_then_removes(project, standins, pypi, cell, small_engine):
+def test_a_dry_run_lists_what_prune_then_removes(project, engine, standins, pypi, cell, small_engine):
     """On an engine of its own, where no other test's builds come and go."""
 
     def docker_command(*arguments, text=None):
@@ -230,7 +230,9 @@ def test_a_dry_run_lists_what_prune_then_removes(project, standins, pypi, cell, 
         with contextlib.closing(docker.DockerClient(project.env["DOCKER_HOST"])) as client:
             usage = docker_api.get(client, "system/df", verbose="1").json()
             cache = {record["ID"]: record["Description"] for record in build_cache.records_in(usage)}
-            return {image["Id"] for image in client.api.images(all=True)}, cache
+            images = {image["Id"]: str(image["RepoTags"]) for image in client.api.images(all=True)}
+        cache |= {name: tags for name, tags in images.items() if build_cache.HEAVY_REPOSITORY in tags}
+        return images.keys() - cache.keys(), cache
 
     def prune(*options):
         images, cache = state()
@@ -241,7 +243,9 @@ def test_a_dry_run_lists_what_prune_then_removes(project, standins, pypi, cell, 
         images_after, cache_after = state()
         removed = [removal["handle"] for removal in listed if removal["kind"] == "build"]
         assert set(removed) == images - images_after
-        assert ("build cache" in [removal["kind"] for removal in listed]) == (cache != cache_after)
+        # A dry run cannot see if the containerd store's other images need the heavy layers of one that goes.
+        may_list_more = removed and store_of(engine) == "containerd"
+        assert ("build cache" in [removal["kind"] for removal in listed]) == bool(cache != cache_after or may_list_more)
         return removed
 
     # The user's own build has a line in common with ours.

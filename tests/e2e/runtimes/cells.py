@@ -70,8 +70,6 @@ with temporary.folder() as folder:
 def write(project, block, base, index, **site):
     write_matrix(project, block, base={"image": base, "python": "3.8"})
     usual = {key: value for key, value in standins.site().items() if key in ("network", "ca-bundle")}
-    # On its containerd store, Docker cannot tell a local base from Docker Hub's, which no test may ask.
-    usual["registries"] = {"docker.io": "hub.invalid"}
     write_site(project, torch_index=index, **usual | site)
 
 
