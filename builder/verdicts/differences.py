@@ -87,7 +87,10 @@ def _has_same_packages(pair: Pair) -> bool:
 def _edited(before: Result, after: Result) -> list[str]:
     """The parts that results know only by a hash."""
     parts = []
-    if before.inputs and after.inputs and before.inputs != after.inputs and not _differences(before, after):
+    # A failed lock has other inputs than a whole one, even if nothing was edited.
+    are_locked = "resolve-failed" not in (before.outcome, after.outcome)
+    has_other_inputs = bool(before.inputs and after.inputs) and before.inputs != after.inputs
+    if are_locked and has_other_inputs and not _differences(before, after):
         parts.append("the files or settings that the cell is built from")
     are_own_listed = before.own is not None and after.own is not None
     is_suite_changed = bool(before.suite and after.suite) and before.suite != after.suite

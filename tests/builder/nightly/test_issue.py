@@ -103,6 +103,13 @@ def test_the_commit_that_broke_it_is_named_on_later_nights_too(lab):
     assert f'came with commit [`2222222`](<{home}/commit/{"2" * 40}>) `"Thank @someone for #12"`' in markdown
 
 
+@pytest.mark.parametrize(("outcome", "is_blamed"), [("build-failed", True), ("resolve-failed", False)])
+def test_a_lock_that_fails_is_not_blamed_on_an_edit(lab, outcome, is_blamed):
+    lab.night()
+    lab.write_matrix(MATRIX.replace("{name: one,", "{name: one, env: {OTHER: inputs},"))
+    assert ("Edited: the files or settings" in lab.night(outcome=outcome).markdown) == is_blamed
+
+
 def test_an_issue_that_a_user_closed_stays_so_until_another_test_fails(lab, github):
     lab.night(failed_tests("test_a"))
     (ours,) = github.issues
