@@ -31,7 +31,7 @@ def heavy_stage(cell: Cell, lock: Lock) -> HeavyStage | None:
     steps = "".join(stages[name] for name in installing)
     # A step's mark covers the wheels that it mounts. A local base goes by its tag, so its id is added.
     outside = [files["site.sh"].decode(), lock.base and lock.base.identity, cell.platform]
-    python = lock.python and lock.python.version
+    python = lock.python and lock.python.model_dump()  # a site's folder may get another build of the same version
     key = fingerprint([steps, [stages[name] for name in BELOW], outside, python])[:16]
     return HeavyStage(key, installing, re.findall(r" # (\w+)$", steps, re.MULTILINE))
 

@@ -17,14 +17,14 @@ WHEELS = {"nvidia-cublas-cu12": "1", "nvidia-cudnn-cu12": "2", "torch": "3", "nu
 
 @pytest.fixture
 def stage_of(tmp_path):
-    def stage_of(name="cell", keys="", base="0", python="3.11.9", wheels=WHEELS):
+    def stage_of(name="cell", keys="", base="0", python="3.11.9", python_build="a", wheels=WHEELS):
         (tmp_path / "matrix.yaml").write_text(MATRIX.format(name=name, keys=keys))
         (cell,) = load_matrix(tmp_path / "matrix.yaml").cells
         packages = [Wheel(name=name, version="1", hashes=[f"sha256:{digit * 64}"]) for name, digit in wheels.items()]
         lock = Lock(
             uv="0.9.0",
             base=ImagePin(image="base.invalid/cuda:1", id=f"sha256:{base * 64}"),
-            python=PythonPin(source="folder", version=python),
+            python=PythonPin(source="folder", version=python, build=python_build),
             wheels=WheelPins(request="", packages=packages),
         )
         return heavy_stage(cell, lock)
@@ -37,6 +37,7 @@ def stage_of(tmp_path):
     [
         {"base": "1"},
         {"python": "3.11.10"},
+        {"python_build": "b"},
         {"keys": "platform: linux/arm64"},
         {"wheels": WHEELS | {"nvidia-cublas-cu12": "9"}},
         {"wheels": WHEELS | {"nvidia-cudnn-cu12": "9"}},
