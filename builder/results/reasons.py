@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from builder.results.models import Probe
-from probes.protocol.messages import tidied
+from probes.protocol.messages import split, tidied
 
 FAILED_AS = {"wrong": "gave a wrong answer", "error": "raised an error", "crash": "crashed", "timeout": "timed out"}
 # A traceback's heading and frames, each frame with the indented lines of source under it.
@@ -37,8 +37,15 @@ def failure(probe: Probe) -> Reason:
     This is one sentence, in which a stack would be unreadable and would push out the error.
     """
     link = re.search(r"https://github\.com/[\w./-]+/(issues|pull)/\d+", probe.message)
-    detail = textwrap.shorten(STACK.sub("", tidied(probe.message)), 500, placeholder=" [...]").rstrip(".")
+    detail = textwrap.shorten(_in_one_line(probe.message), 500, placeholder=" [...]").rstrip(".")
     text = f"{probe.id} {FAILED_AS[probe.status]}"
     if detail:
         text += f": {detail}"
     return Reason(probe.id, f"{text}.", link[0] if link else None)
+
+
+def _in_one_line(message: str) -> str:
+    """Most of a message's lines end in no punctuation, and would run into the next."""
+    error, advice = split(STACK.sub("", tidied(message)).strip())
+    error = re.sub(r"(?<=[^\s.,:;!?])\s*\n", "; ", error.strip())
+    return ". ".join(part.rstrip(".") for part in (error, *advice) if part)
