@@ -41,6 +41,7 @@ class Cures:
         # The site asks about hundreds of targets, which share their reasons.
         self._fault_cure = cache(self._find_fault_cure)
         self._probe_cure = cache(self._find_probe_cure)
+        self._driver_cure = cache(self._find_driver_cure)
 
     def of(self, verdict: Verdict, target: Target) -> tuple[str | None, ...]:
         """A sentence for each reason, or None for one that only informs or whose cure stands above it."""
@@ -61,7 +62,7 @@ class Cures:
         if reason.id == "no-kernels" and target.gpu:
             return self._kernels(reason, target.gpu)
         if reason.id == "driver-too-old" and target.gpu:
-            return _newer_driver(reason, target.gpu)
+            return self._driver_cure(reason, target.gpu)
         if reason.id == "driver-too-new" and target.gpu:
             return f"Go back to a driver of branch {cuda.last_branch(target.gpu.capability)}"
         if reason.id == base_checks.REFUSED and target.gpu:
@@ -86,6 +87,19 @@ class Cures:
         if self._stack.extensions and ".so" in file and not file.startswith(("libtorch", "libcu")):
             return f"Compile it for compute capability {gpu.capability}: add that GPU to the cell's targets"
         return torch_for(gpu.capability, self._stack.platform)
+
+    def _find_driver_cure(self, reason: Reason, gpu: Gpu) -> str:
+        """The reason names what CUDA or the GPU needs. The base may ask for more, and the GPU's support may end."""
+        named = re.search(r"driver (\d+(?:\.\d+)*) or later", reason.text)
+        if named is None:
+            return "Update the driver, or use an image built for an older CUDA"
+        lowest = base_checks.lowest_driver(self._stack, gpu, named[1])
+        last = cuda.last_branch(gpu.capability)
+        if last and numbers(lowest)[0] > last:
+            return f"Use an image built for an older CUDA, since no driver after {last} supports this GPU"
+        update = f"Update the driver to {lowest}"
+        is_gpus_own = lowest == str(cuda.gpu_branch(gpu.capability))
+        return update if is_gpus_own else f"{update}, or use an image built for an older CUDA"
 
     def _admitted_driver(self, gpu: Gpu, driver: str | None) -> str:
         other_base = "an image whose base has an older CUDA"
@@ -167,15 +181,3 @@ def from_source(capability: str) -> str:
     if len(able) < len(majors):
         return f"Build a torch that supports CUDA {able[-1]} from source with {setting}, or use a newer GPU"
     return f"Build torch from source with {setting}, or try a release after {releases.newest().series}"
-
-
-@cache
-def _newer_driver(reason: Reason, gpu: Gpu) -> str:
-    named = re.search(r"driver (\d+(?:\.\d+)*) or later", reason.text)
-    floor = named[1] if named else ""
-    last = cuda.last_branch(gpu.capability)
-    if last and numbers(floor)[:1] > (last,):
-        return f"Use an image built for an older CUDA, since no driver after {last} supports this GPU"
-    update = f"Update the driver to {floor} or later" if floor else "Update the driver"
-    is_gpus_own = floor == str(cuda.gpu_branch(gpu.capability))
-    return update if is_gpus_own else f"{update}, or use an image built for an older CUDA"

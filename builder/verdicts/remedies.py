@@ -32,19 +32,18 @@ def remedies(target: Target, best: Verdict | None, best_with: BestWith, wheels: 
     """The changes that would give a better image than the one whose verdict is `best`, or a first one."""
     if best and best.verdict in FITS:
         return []
-
-    def is_gain(verdict: Verdict) -> bool:
-        return best is None or verdict.verdict in FITS
-
     found = []
     for driver in _other_drivers(target):
         image = best_with(driver)
-        if image and is_gain(image[1]):
+        fits = image is not None and image[1].verdict in FITS
+        # A doubtful image is named only if no later driver gives one that fits.
+        if image and (fits or (best is None and not found)):
             text = f"{_update(target, driver)}, with which {image[0]} is {image[1].verdict}."
-            found.append(Remedy(text, driver, cell=image[0]))
+            found = [Remedy(text, driver, cell=image[0])]
+        if fits:
             break
     wheel = wheels.best(target)
-    if wheel and is_gain(wheel.verdict):
+    if wheel and (best is None or wheel.verdict.verdict in FITS):
         found.append(Remedy(f"Add {_described(wheel)}.", wheel=wheel))
     if found or best or not wheels:
         return found

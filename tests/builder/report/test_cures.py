@@ -99,6 +99,8 @@ def test_measured_failures_and_the_users_faults_have_cures(lab):
     [
         ("K40", None, "Build a torch that supports CUDA 11 from source with TORCH_CUDA_ARCH_LIST=3.5"),
         ("RTX 5090", "535", "Update the driver to 570, with which cu128-torch2.10 is likely."),
+        ("H100", "450", "Update the driver to 525, with which cu124-torch2.6 is likely."),  # on 520 all are risky
+        ("K80", "535", "Go back to driver 470, with which cu118-torch2.4 is risky."),
         ("GH200", None, "Add a cell with torch 2.16 (cu132) for linux/arm64, which would be likely."),
         ("GB200", "535", "Update the driver to 570, and add a cell with torch"),
     ],
@@ -108,7 +110,7 @@ def test_where_no_image_works_the_site_and_recommend_say_what_would(shipped_site
     answer = picker.answer(Target("", gpus.parse(gpu), driver))
     assert answer.best == []
     assert answer.remedies[0].text.startswith(remedy)
-    assert (answer.closest is not None) == (gpu == "RTX 5090")
+    assert (answer.closest is not None) == (gpu in ("RTX 5090", "H100", "K80"))
 
     asked = ["recommend", "--matrix", shipped_site.root / "matrix.yaml", "--gpu", gpu]
     asked += ["--driver", driver] if driver else []
@@ -120,5 +122,6 @@ def test_recommend_prints_cures_and_remedies(shipped_site, project):
         done = project.run("recommend", "--matrix", shipped_site.root / "matrix.yaml", "--gpu", *asked, code=code)
         return " ".join(done.stdout.split())
 
-    assert "Cure: Use a torch built for CUDA 12.1 or later" in printed("K80", code=0)
+    assert "Cure: Use a torch built for CUDA 12.1 or later" in printed("T4", "--torch", "1.13", code=0)
+    assert "Cure: Decompose such matrices on the CPU" in printed("K80", code=0)
     assert "What would work: Update the driver to 570" in printed("5090", "--driver", "535", code=1)

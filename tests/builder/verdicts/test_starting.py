@@ -9,6 +9,7 @@ from builder.facts.gpus import parse
 from builder.matrix.cells import CPU, Base, Cell, Target
 from builder.results.known_good import KnownGood
 from builder.results.standing import Rulings
+from builder.verdicts.cures import Cures
 from builder.verdicts.evidence import Evidence, Published
 from builder.verdicts.judge import Judge, published_judge
 from tests.builder.verdicts.test_predictions import inspected, reasons
@@ -75,7 +76,24 @@ def test_a_data_centre_is_told_of_the_library_that_it_lost():
         return reasons(Judge(cell("cu121", **fields), Evidence()).verdict(target(gpu, "470")))["driver-too-old"]
 
     assert "`cuda-compat: true`" in text("V100")
-    assert "cuda-compat" not in text("V100", cuda_compat=True) + text("RTX 3090")
+    assert "cuda-compat" not in text("V100", cuda_compat=True) + text("RTX 3090") + text("K80")
+
+
+@pytest.mark.parametrize(
+    ("flavour", "gpu", "driver", "named"),
+    [
+        ("cu121", "RTX 3090", "470", "525.60.13"),
+        ("cu126", "RTX 3090", "470", "560"),
+        ("cu126", "V100", "470", "535"),
+        ("cu132", "RTX 5090", "535", "595"),
+        ("cu132", "B200", "570", "580"),
+    ],
+)
+def test_the_cure_for_an_old_driver_names_one_with_which_the_image_starts(flavour, gpu, driver, named):
+    judge = Judge(cell(flavour), Evidence())
+    cure = Cures(judge.stack, []).of(judge.verdict(target(gpu, driver)), target(gpu, driver))[0]
+    assert cure.startswith(f"Update the driver to {named},")
+    assert judge.verdict(target(gpu, named)).verdict == "likely"
 
 
 @pytest.mark.parametrize(

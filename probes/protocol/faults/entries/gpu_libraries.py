@@ -29,6 +29,7 @@ FAULTS = (
         "https://github.com/pytorch/pytorch/issues/94772",
         kind="bug",
         cures=(
+            Cure("Decompose such matrices on the CPU, since CUDA 12 has dropped Kepler", When(capability="<5.0")),
             Cure(
                 "Use a torch with the cuSOLVER of CUDA 12.1 update 1, or decompose such matrices on the CPU",
                 When(cuda="12.1", cusolver="<11.4.5"),
