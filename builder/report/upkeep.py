@@ -14,6 +14,7 @@ from typing import Any
 
 from builder.matrix.project import Project
 from builder.report import signatures
+from builder.report.carried.cells import on_site
 from builder.report.table import Row, Table
 from builder.util import files
 from builder.verdicts.changes import Change
@@ -62,7 +63,7 @@ def _hash_of_sources(project: Project, table: Table, table_data: dict[str, Any],
     """A hash of all that the site is made from, this program included."""
     rows = [_row_sources(row) for row in table.rows]
     own_faults = repr(project.matrix.faults)
-    rows.append([cell.name for cell in project.matrix.cells])  # torchmatrix.pyz has those that are not listed too
+    rows.append([cell.name for cell in on_site(project, table)])  # torchmatrix.pyz has them
     program = _stamps(_program_files())
     news = [repr(changes), repr(table.earlier), [reported.result.text() for reported in table.reported]]
     return files.fingerprint([table_data, rows, repr(project.matrix.gpus), own_faults, news, program])

@@ -19,10 +19,9 @@ HEAD = b"#!/usr/bin/env python3\n// Written by torchmatrix.\n"
 
 
 def archive(project: Project, table: Table) -> bytes:
-    """It has all of the matrix's cells, since `report --cell` leaves the pages of the others in place."""
     contents = {"__main__.py": LAUNCHER.read_text("utf-8").encode(), wheel.NAME: wheel.content()}
     locks = {row.cell.name: row.evidence.lock for row in table.rows}
-    for cell in filter(cells.is_carried, project.matrix.cells):
+    for cell in filter(cells.is_carried, cells.on_site(project, table)):
         for name, text in cells.files(cell, _lock(project, cell, locks), project.matrix.gpus).items():
             contents[f"cells/{cell.name}/{name}"] = text.encode()
     return zipped(contents, HEAD)

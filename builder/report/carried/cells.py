@@ -8,9 +8,19 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from builder.facts.values import PREINSTALLED
+from builder.facts import releases
+from builder.facts.values import DEFAULT, PREINSTALLED
 from builder.matrix.cells import Cell
+from builder.matrix.project import Project
 from builder.recipe.lock import FILE_NAME, Lock
+from builder.report.table import Table
+
+
+def on_site(project: Project, table: Table) -> list[Cell]:
+    """Those that have a page. `report --cell` leaves the others' pages in place, and discloses no cell without one."""
+    listed = {row.cell.name for row in table.rows}
+    pages = {path.stem for path in (project.report / "cells").glob("*.html")}
+    return [cell for cell in project.matrix.cells if cell.name in listed or cell.name in pages]
 
 
 def is_carried(cell: Cell) -> bool:
@@ -46,7 +56,7 @@ def _block(cell: Cell) -> dict[str, Any]:
         "name": cell.name,
         "base": cell.base.name,
         "torch": cell.torch or PREINSTALLED,
-        "cuda": cell.cuda,
+        "cuda": _flavour(cell),
         "python": None if cell.preinstalled else cell.python,
         "index-url": cell.index_url,
         "platform": cell.platform,
@@ -59,6 +69,12 @@ def _block(cell: Cell) -> dict[str, Any]:
         "cuda-compat": cell.cuda_compat,
     }
     return _set_only(block)
+
+
+def _flavour(cell: Cell) -> str | None:
+    """With its flavour named, a release that the facts lack would come from PyTorch's index, and not fit the lock."""
+    is_unlisted = cell.torch is not None and releases.release(cell.torch) is None
+    return DEFAULT if is_unlisted and cell.index_url is None else cell.cuda
 
 
 def _set_only(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -66,6 +66,7 @@ def test_every_key_that_decides_the_image_is_carried_also_by_a_report_of_other_c
             compiler: false
             cuda-compat: true
     """)
+    lab.write_report("full")
     lab.write_report("other")
     monkeypatch.chdir(lab.root)
     original = lab.project.matrix.cells[1]
@@ -76,6 +77,31 @@ def test_every_key_that_decides_the_image_is_carried_also_by_a_report_of_other_c
         field.name for field in dataclasses.fields(Cell) if getattr(original, field.name) == getattr(plain, field.name)
     }
     assert unset == {"base", "probes", "require", "waivers", "pass_env", "project", "follows_default_flavour"}
+
+
+@pytest.mark.parametrize("keys", ["", "cuda: cu126"])
+def test_a_torch_that_is_newer_than_the_facts_keeps_its_index(lab, monkeypatch, keys):
+    lab.write_matrix(f"{{version: 1, matrix: [{{name: new, torch: '2.99', {keys}}}]}}")
+    lab.write_report()
+    monkeypatch.chdir(lab.root)
+    assert unpacked(lab, "new")[1] == lab.project.matrix.cells[0]
+
+
+def test_a_cell_that_has_no_page_is_not_disclosed(lab):
+    lab.write_matrix(f"""
+        version: 1
+        defaults: {{torch: "2.4"}}
+        matrix: [{{name: public}}, {{name: internal, packages: [{PRIVATE}]}}]
+    """)
+    lab.write_report("public")
+    assert search({"private": PRIVATE}, files_in(lab.report)) == {}
+
+    lab.write_report()
+    lab.write_report("public")
+    assert PRIVATE.encode() in (lab.report / "torchmatrix.pyz").read_bytes()
+    (lab.report / "cells/internal.html").unlink()
+    lab.write_report("public")
+    assert search({"private": PRIVATE}, files_in(lab.report)) == {}
 
 
 def test_no_file_of_the_project_is_carried_and_its_cells_ask_for_a_checkout(lab):
