@@ -32,7 +32,7 @@ def remedies(target: Target, best: Verdict | None, best_with: BestWith, wheels: 
     """The changes that would give a better image than the one whose verdict is `best`, or a first one."""
     if best and best.verdict in FITS:
         return []
-    found = []
+    found: list[Remedy] = []
     for driver in _other_drivers(target):
         image = best_with(driver)
         fits = image is not None and image[1].verdict in FITS
