@@ -1,7 +1,8 @@
 """Builds four cu121 cells from cold with torchmatrix, with pip and with uv, and prints the ratios.
 
 Needs root, 45 GB of disk and an hour. It starts an engine of its own, since it empties it between recipes.
-`--against uv --rounds 1 --ratios-only` takes a quarter of that time.
+`--against uv --rounds 1 --ratios-only` takes a quarter of that time. `--store containerd` needs 70 GB, and three
+times as long.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -61,10 +63,10 @@ def timed(work: Callable[[], object]) -> float:
 
 
 @contextlib.contextmanager
-def own_engine(folder: Path, base: str) -> Iterator[None]:
+def own_engine(folder: Path, base: str, store: str) -> Iterator[None]:
     run("docker", "save", "--output", folder / "base.tar", base)
     os.environ["DOCKER_HOST"] = f"unix://{folder}/engine/docker.sock"
-    with subprocess.Popen([ROOT / ".ci/engine", folder / "engine"], stderr=subprocess.DEVNULL) as engine:
+    with subprocess.Popen([ROOT / ".ci/engine", folder / "engine", store], stderr=subprocess.DEVNULL) as engine:
         try:
             while subprocess.run(["docker", "info"], capture_output=True, check=False).returncode:
                 if engine.poll() is not None:
@@ -112,25 +114,29 @@ class Bench:
     def requirements(self, cell: str) -> str:
         return "".join(path.read_text() for path in (self.folder / "images" / cell / "wheels").glob("*.txt"))
 
-    def baseline(self, recipe: str, jobs: int) -> tuple[float, float, float]:
-        """Seconds for the first cell and for all, and gigabytes."""
+    def build_with(self, recipe: str, cell: str) -> None:
+        context = self.folder / recipe / cell
+        context.mkdir(parents=True, exist_ok=True)
+        (context / "Dockerfile").write_text(STEP.format(base=self.base, **RECIPES[recipe]))
+        (context / "requirements.txt").write_text(self.requirements(cell))
+        options = ["--network=host", f"--build-context=tools={self.folder}/tools", f"--tag={recipe}:{cell}"]
+        options.append(f"--build-context=scripts={ROOT}/builder/recipe/templates")
+        run("docker", "buildx", "build", *options, f"--secret=id=ca,src={self.certificates}", context)
 
-        def build(cell: str) -> float:
-            context = self.folder / recipe / cell
-            context.mkdir(parents=True, exist_ok=True)
-            (context / "Dockerfile").write_text(STEP.format(base=self.base, **RECIPES[recipe]))
-            (context / "requirements.txt").write_text(self.requirements(cell))
-            options = ["--network=host", f"--build-context=tools={self.folder}/tools", f"--tag={recipe}:{cell}"]
-            options.append(f"--build-context=scripts={ROOT}/builder/recipe/templates")
-            run("docker", "buildx", "build", *options, f"--secret=id=ca,src={self.certificates}", context)
-            return time.perf_counter() - start
-
+    def at_once(self, recipe: str) -> float:
         self.make_cold()
-        os.sync()
-        start = time.perf_counter()
-        with ThreadPoolExecutor(jobs) as pool:
-            finished = list(pool.map(build, CELLS))
-        return finished[0], max(finished), self.disk() - self.empty
+        with ThreadPoolExecutor(len(CELLS)) as pool:
+            return timed(lambda: list(pool.map(partial(self.build_with, recipe), CELLS)))
+
+    def in_turn(self, recipe: str, to_beat: float) -> list[float]:
+        """Seconds for each cell. It stops once they cannot add up to less than `to_beat`."""
+        self.make_cold()
+        seconds: list[float] = []
+        for cell in CELLS:
+            seconds.append(timed(partial(self.build_with, recipe, cell)))
+            if sum(seconds) >= to_beat:
+                break
+        return seconds
 
     def ours(self, *arguments: str) -> float:
         self.make_cold()
@@ -200,10 +206,12 @@ def measure(bench: Bench, recipes: list[str], rounds: int, *, ratios_only: bool)
         if is_last and not ratios_only:
             yield from side_figures(bench)
         for recipe in (name for name in recipes if is_last or name != "pip"):
-            (first, in_turn, used), (_, at_once, _) = (bench.baseline(recipe, jobs) for jobs in (1, len(CELLS)))
-            times = f"one cell {first:.0f} s, four {in_turn:.0f} s in turn and {at_once:.0f} s at once"
-            yield f"round {number}, {recipe}: {times}, {used:.1f} GB"
-            ratios[recipe].append((one / first, four / min(in_turn, at_once), disk / used))
+            at_once = bench.at_once(recipe)
+            used = bench.disk() - bench.empty
+            yield f"round {number}, {recipe}: four at once {at_once:.0f} s, {used:.1f} GB"
+            in_turn = bench.in_turn(recipe, at_once)
+            yield f"round {number}, {recipe}: in turn {', '.join(f'{seconds:.0f} s' for seconds in in_turn)}"
+            ratios[recipe].append((one / in_turn[0], four / min(sum(in_turn), at_once), disk / used))
     for recipe, found in ratios.items():
         for name, each in zip(("one cell", "four cells", "disk"), zip(*found, strict=True), strict=True):
             yield f"against {recipe}, {name}: {statistics.median(each):.2f} ({min(each):.2f} to {max(each):.2f})"
@@ -214,11 +222,12 @@ def main() -> None:
     parser.add_argument(
         "--base", default="standin.invalid/python:3.11", help="a local image with Python 3.11 as python3"
     )
+    parser.add_argument("--store", choices=["classic", "containerd"], default="classic", help="Docker's image store")
     parser.add_argument("--against", nargs="*", choices=list(RECIPES), default=["uv", "pip"])
     parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3, help="the ratios are medians over them")
     parser.add_argument("--ratios-only", action="store_true", help="leave out the figures that no peer has")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="bench-") as name, own_engine(Path(name), arguments.base):
+    with tempfile.TemporaryDirectory(prefix="bench-") as name, own_engine(Path(name), arguments.base, arguments.store):
         bench = Bench(Path(name), arguments.base)
         for line in measure(bench, arguments.against, arguments.rounds, ratios_only=arguments.ratios_only):
             print(line, flush=True)
