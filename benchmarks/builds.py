@@ -128,16 +128,6 @@ class Bench:
         with ThreadPoolExecutor(len(CELLS)) as pool:
             return timed(lambda: list(pool.map(partial(self.build_with, recipe), CELLS)))
 
-    def in_turn(self, recipe: str, to_beat: float) -> list[float]:
-        """Seconds for each cell. It stops once they cannot add up to less than `to_beat`."""
-        self.make_cold()
-        seconds: list[float] = []
-        for cell in CELLS:
-            seconds.append(timed(partial(self.build_with, recipe, cell)))
-            if sum(seconds) >= to_beat:
-                break
-        return seconds
-
     def ours(self, *arguments: str) -> float:
         self.make_cold()
         return timed(lambda: self.torchmatrix("build", "--locked", *arguments))
@@ -196,7 +186,7 @@ def side_figures(bench: Bench) -> Iterator[str]:
 def measure(bench: Bench, recipes: list[str], rounds: int, *, ratios_only: bool) -> Iterator[str]:
     """A machine's speed drifts, so each ratio is taken within a round."""
     ratios: dict[str, list[tuple[float, float, float]]] = {recipe: [] for recipe in recipes}
-    bench.ours()  # Untimed: whoever fetches a wheel first pays for filling the mirror's cache.
+    bench.floor()  # Untimed: whoever fetches a wheel first pays for filling the mirror's cache.
     for number in range(1, rounds + 1):
         one, four = bench.ours("--cell", FIRST), bench.ours()
         disk = bench.disk() - bench.empty
@@ -209,8 +199,13 @@ def measure(bench: Bench, recipes: list[str], rounds: int, *, ratios_only: bool)
             at_once = bench.at_once(recipe)
             used = bench.disk() - bench.empty
             yield f"round {number}, {recipe}: four at once {at_once:.0f} s, {used:.1f} GB"
-            in_turn = bench.in_turn(recipe, at_once)
-            yield f"round {number}, {recipe}: in turn {', '.join(f'{seconds:.0f} s' for seconds in in_turn)}"
+            bench.make_cold()
+            in_turn: list[float] = []
+            for cell in CELLS:
+                in_turn.append(timed(partial(bench.build_with, recipe, cell)))
+                yield f"round {number}, {recipe}: in turn, {cell} {in_turn[-1]:.0f} s"
+                if sum(in_turn) >= at_once:
+                    break  # only the faster way counts
             ratios[recipe].append((one / in_turn[0], four / min(sum(in_turn), at_once), disk / used))
     for recipe, found in ratios.items():
         for name, each in zip(("one cell", "four cells", "disk"), zip(*found, strict=True), strict=True):
