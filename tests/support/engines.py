@@ -1,6 +1,8 @@
 """Docker engines of a test's own, and what differs between Docker's two image stores."""
 
 import contextlib
+import gzip
+import io
 import json
 import os
 import shutil
@@ -91,3 +93,19 @@ def config_digest(client, name):
         with tarfile.open(fileobj=saved) as archive:
             (listed,) = json.load(archive.extractfile("manifest.json"))
     return f"sha256:{Path(listed['Config']).name}"
+
+
+def image_bytes(image):
+    """The image's archive, followed by each layer that is compressed in it, as the containerd store's are, unpacked."""
+    content = b"".join(image.save())
+    with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+        blobs = [archive.extractfile(member).read() for member in archive if member.isfile()]
+    return b"".join([content, *(gzip.decompress(blob) for blob in blobs if blob.startswith(b"\x1f\x8b"))])
+
+
+def top_layer_bytes(image):
+    """The size of its files. The containerd store's history counts whole blocks of the disk."""
+    with tarfile.open(fileobj=io.BytesIO(b"".join(image.save()))) as archive:
+        (listed,) = json.load(archive.extractfile("manifest.json"))
+        with tarfile.open(fileobj=archive.extractfile(listed["Layers"][-1])) as layer:
+            return sum(member.size for member in layer)

@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from tests.support import repositories
+from tests.support.engines import image_bytes
 from tests.support.index import Index, TorchIndex
 from tests.support.samples import write_matrix, write_site
 from tests.support.search import files_in, search
@@ -77,5 +78,5 @@ def test_in_an_image_whose_base_has_no_git(project, engine, standins, pypi, secr
     printed = engine.containers.run(f"torchmatrix:{cell}", command, remove=True, network_mode="none")
     assert printed.decode().strip() == EXPECTED
     image = engine.images.get(f"torchmatrix:{cell}")
-    saved = {"image": b"".join(image.save()), "history": str(image.history()).encode()}
+    saved = {"image": image_bytes(image), "history": str(image.history()).encode()}
     assert search(secrets, written(project) | saved) == {}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.engines import image_bytes, top_layer_bytes
 from tests.support.projects import COMPILED_PROJECT, DESCRIBE, SCM_PROJECT, TORCH, commit, write_files
 from tests.support.samples import write_matrix, write_site
 from tests.support.wheels import wheel
@@ -33,13 +34,13 @@ def test_a_change_of_code_is_one_small_layer(project, engine, standins):
     commit(project.path, "v1.2.3")
     first = build(project, engine)
     assert output(engine, first, "python", DESCRIBE) == ["1", "1.2.3", "demo/__init__.py", "demo/images/cat.png"]
-    assert b"not-for-images" not in b"".join(first.save())
+    assert b"not-for-images" not in image_bytes(first)
 
     project.write("src/demo/__init__.py", "ANSWER = 2\n")  # of the same size
     second = build(project, engine)
     assert output(engine, second, "python", DESCRIBE)[:2] == ["2", "1.2.4.dev0"]
     assert first.attrs["RootFS"]["Layers"][:-1] == second.attrs["RootFS"]["Layers"][:-1]
-    assert max(step["Size"] for step in second.history()[:8] if "/run/project" in step["CreatedBy"]) < 50_000
+    assert 0 < top_layer_bytes(second) < 50_000
 
     project.write("tests/test_new.py", "")
     assert build(project, engine).id == second.id

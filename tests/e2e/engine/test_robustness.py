@@ -14,7 +14,7 @@ import pytest
 
 from builder.runtimes import build_cache, docker_api
 from tests.conftest import required
-from tests.support.engines import private_engine, store_of
+from tests.support.engines import image_bytes, private_engine, store_of
 from tests.support.index import Index, TorchIndex
 from tests.support.samples import module, write_matrix, write_site
 from tests.support.wheels import wheel
@@ -324,7 +324,7 @@ def test_a_password_reaches_a_private_index_and_nothing_else(project, engine, ce
     image = engine.images.get(f"torchmatrix:{cell}")
     seen.update([str(image.history()), str(image.attrs)])
     assert not [text for text in seen if PASSWORD in text]
-    assert PASSWORD.encode() not in b"".join(image.save())
+    assert PASSWORD.encode() not in image_bytes(image)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import pytest
 
 from probes.catalog import built_in
 from tests.probes.harness import STUB_TORCH
+from tests.support.engines import image_bytes
 from tests.support.index import TorchIndex
 from tests.support.samples import write_matrix, write_site
 from tests.support.search import files_in, search
@@ -113,7 +114,7 @@ def test_no_secret_is_written_or_pushed(project, engine, standins, start_registr
     written = files_in(project.path.parent)
     inputs = {name: written.pop(str(project.path / name)) for name in (*planted, "ops/notes.txt", "cluster.yaml")}
     pushed = files_in(registry.log.parent / "data")
-    saved = {"image": b"".join(image.save()), "history": str([image.history(), image.attrs]).encode()}
+    saved = {"image": image_bytes(image), "history": str([image.history(), image.attrs]).encode()}
     everything = written | pushed | saved | {"terminal": "\n".join(terminal).encode()}
     places = search(secret | control, everything)
 
