@@ -74,8 +74,12 @@ def write(root: Path, answers: Answers) -> None:
     path = root / PLACE
     if path.is_symlink():
         ownership.refuse([path])
+    files.write(path, text(answers))
+
+
+def text(answers: Answers) -> str:
     entries = []
     for question in sorted(answers, key=repr):
         asked = {key: value for key, value in asdict(question).items() if value is not None}
         entries.append(asked | {"releases": [asdict(choice) for choice in answers[question]]})
-    files.write(path, json.dumps({"version": 1, "entries": entries}, indent=1) + "\n")
+    return json.dumps({"version": 1, "entries": entries}, indent=1) + "\n"

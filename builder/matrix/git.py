@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from builder.errors import BadInput
+from builder.matrix import source_archive
 from builder.util import processes
 
 # A git hook sets these for its own repository and folder.
@@ -17,7 +18,14 @@ def repository_of(folder: Path) -> Path | None:
     for candidate in (folder, *folder.parents):
         if (candidate / ".git").exists():
             return candidate
+        if source_archive.is_top(candidate):
+            break  # a repository around it is someone else's
     return None
+
+
+def top_of(folder: Path) -> Path | None:
+    """The top of the repository that holds a folder, or of the unpacked commit."""
+    return repository_of(folder) or source_archive.top_of(folder)
 
 
 def tracked_files(root: Path, folder: Path) -> set[Path] | None:
@@ -107,6 +115,14 @@ def first_parent(top: Path) -> str | None:
 def remote_url(top: Path) -> str:
     """The URL of the branch's remote, or else of `origin` or the only one. It may hold a password."""
     return os.fsdecode(_git(top, "ls-remote", "--get-url").stdout).strip()
+
+
+def has_submodules(top: Path) -> bool:
+    return any(entry.startswith("160000 ") for entry in _entries(top, _git(top, "ls-files", "-z", "--stage")))
+
+
+def has_lfs_files(top: Path) -> bool:
+    return bool(_entries(top, _git(top, "ls-files", "-z", "--", ":(attr:filter=lfs)")))
 
 
 def uncommitted_files(top: Path, left_out: Iterable[Path]) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from builder.errors import BadInput
-from builder.matrix import secret_files
+from builder.matrix import secret_files, source_archive
 from builder.matrix.git import repository_of, tracked_files
 from builder.util.files import fingerprint, sha256
 from builder.util.progress import say_once
@@ -120,7 +120,9 @@ def _ignore_rules(folder: Path) -> IgnoreRules:
 
     path = folder / ".gitignore"
     try:
-        return [(folder, GitIgnoreSpec.from_lines(decode(path.read_bytes()).splitlines()))]
+        lines = decode(path.read_bytes()).splitlines()
+        # An unpacked commit holds only what git tracked, whatever the rules say.
+        return [] if source_archive.top_of(folder) else [(folder, GitIgnoreSpec.from_lines(lines))]
     except FileNotFoundError:
         return []
     except ValueError as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from builder.matrix import git, project_files, secret_files
+from builder.matrix import git, project_files, secret_files, source_archive
 from builder.matrix.own_output import without_output
 from builder.util.user_text import decode
 
@@ -43,7 +43,7 @@ def project_listing(matrix: Path, folder: Path) -> dict[str, Path]:
         if not path.is_file():
             return False
         target = path.resolve()
-        home = folder if target.is_relative_to(folder) else top or folder
+        home = folder if target.is_relative_to(folder) else top or source_archive.top_of(folder) or folder
         return target.is_relative_to(home) and not secret_files.is_secret(home, path)
 
     names = filter(belongs, without_output(folder, sorted(tracked_by_name)))

@@ -9,7 +9,7 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from builder.matrix import git
+from builder.matrix import git, source_archive
 from builder.matrix.own_output import without_output, without_table
 from builder.matrix.own_project import OwnProject
 from builder.matrix.package_metadata import lookup, pyproject_tables
@@ -54,6 +54,7 @@ def _asks_git(own: OwnProject, tables: dict[str, Any], contents: Mapping[str, by
 def _candidates(own: OwnProject, tables: dict[str, Any], settings: Any, contents: Mapping[str, bytes]) -> Iterator[str]:
     # First, since a source archive may have been unpacked in a repository of something else.
     yield from re.findall(r"^Version: *(\S+)", decode(contents.get("PKG-INFO", b"")), re.MULTILINE)[:1]
+    yield str(source_archive.version_of(own.folder))
     if git.repository_with_a_say(own.folder):
         tag = git.nearest_tag(own.folder, _tag_globs(settings))
         if tag:

@@ -69,6 +69,20 @@ def comparison_address(repository: str, before: str, after: str) -> str | None:
     return f"{_pages(repository)}/compare/{before}...{after}"
 
 
+def archive_addresses(repository: str, commit: str) -> list[str]:
+    """Where the commit's files may be, as a tar.gz. There is none on Azure DevOps."""
+    host = _host(repository)
+    on_gitlab = f"{repository}/-/archive/{commit}/source.tar.gz"
+    usual = f"{repository}/archive/{commit}.tar.gz"  # GitHub, Gitea and Forgejo
+    if "/_git/" in repository:
+        return []
+    if host == "bitbucket.org":
+        return [f"{repository}/get/{commit}.tar.gz"]
+    if "gitlab" in host:
+        return [on_gitlab]
+    return [usual] if host in FORGES else [usual, on_gitlab]
+
+
 def _host(repository: str) -> str:
     return repository.partition("://")[2].partition("/")[0]
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from builder.facts.run_flags import run_command
-from builder.matrix.origin import Origin
+from builder.matrix.origin import Commit, Origin
 from builder.report.carried import FILE_NAME
 from builder.report.carried.cells import is_carried
+from builder.report.carried.sources import Sources
 from builder.report.markup import clean, safe_link
 from builder.report.picker_images import Image
 from builder.report.table import Row
@@ -36,8 +37,9 @@ def published(entry: KnownGood, *, uses_gpu: bool) -> Command:
 class Commands:
     """Those that depend on where the project is."""
 
-    def __init__(self, origin: Origin | None) -> None:
+    def __init__(self, origin: Origin | None, sources: Sources) -> None:
         self._origin = origin
+        self._sources = sources
 
     def start(self, image: Image, *, uses_gpu: bool) -> Command:
         """Opens a shell in the image."""
@@ -53,27 +55,37 @@ class Commands:
 
     def on_cell(self, row: Row, name: str) -> Command:
         """Gives the cell to one of torchmatrix's commands."""
-        if not is_carried(row.cell):
-            return self._in_checkout(row, name)
+        obstacle = None if is_carried(row.cell) else self._sources.obstacle(row.cell)
+        if obstacle:
+            return self._in_checkout(row, name, obstacle)
         note = "Run it in an empty folder, with Docker and Python 3.10 or later."
         lock = row.evidence.lock
         if lock and lock.base and lock.base.id:
             note += f" The base {lock.base.image} is in no registry, so your engine has to have it."
         if not (lock and lock.wheels):
             note += " The wheels are not locked yet, so it takes the newest that fit."
-        return Command((shlex.join([*PROGRAM, "cell", row.cell.name, name]),), note)
+        steps = (shlex.join([*PROGRAM, "cell", row.cell.name, name]),)
+        if is_carried(row.cell):
+            return Command(steps, note)
+        if self._sources.is_partial(row):
+            note += " It keeps the listed versions of packages from an index, and pins the rest anew."
+        return self._ending_in(Command(steps, f"{note} If the repository is public, it fetches and builds"), None)
 
-    def _in_checkout(self, row: Row, name: str) -> Command:
+    def _in_checkout(self, row: Row, name: str, obstacle: str) -> Command:
         origin = self._origin
         is_elsewhere = origin is not None and origin.matrix != "matrix.yaml"
         matrix = ["--matrix", origin.matrix] if origin and is_elsewhere else []
-        command = Command((shlex.join([*PROGRAM, name, *matrix, "--cell", row.cell.name]),))
-        note = "This site does not hold the project's files that the cell needs, so run it at the top of a checkout"
-        if origin is None:
-            return replace(command, note=f"{note}.")
-        commit = row.tested[0] if row.tested else origin.commit
+        steps = (shlex.join([*PROGRAM, name, *matrix, "--cell", row.cell.name]),)
+        note = f"This site does not hold the files that the cell needs, and {obstacle}."
+        note += " So run it at the top of a checkout of"
+        return self._ending_in(Command(steps, note), row.tested[0] if row.tested else None)
+
+    def _ending_in(self, command: Command, commit: Commit | None) -> Command:
+        """Ends the note with the project at that commit, or else at the report's."""
+        origin = self._origin or Origin("the project")
+        commit = commit or origin.commit
         place = f"{origin.name} at commit {commit.short}" if commit else origin.name
         address = safe_link((commit.url if commit else None) or origin.url)
         if address is None:
-            return replace(command, note=f"{note} of {place}.")
-        return replace(command, note=f"{note} of", link=(address, clean(place)))
+            return replace(command, note=f"{command.note} {place}.")
+        return replace(command, link=(address, clean(place)))

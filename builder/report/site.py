@@ -12,6 +12,7 @@ from builder.report import cell_page, commit_words, fault_pages, news, probe_vie
 from builder.report.badge import badge, of_releases
 from builder.report.carried import FILE_NAME
 from builder.report.carried.archive import archive
+from builder.report.carried.sources import Sources
 from builder.report.commands import Commands
 from builder.report.cured import way_out
 from builder.report.junit import junit
@@ -55,7 +56,8 @@ class _Site:
         self._table = table
         self._changes = changes
         self._picker = Picker(table, project.matrix)
-        self._advice = Commands(table.origin)
+        self._sources = Sources(project, table.origin)
+        self._advice = Commands(table.origin, self._sources)
         self._data = PickerData(self._picker, self._advice)
         way_out_of = cache(partial(way_out, self._picker))
         self._page = partial(_page_renderer(table, project.matrix), commands=self._advice, way_out=way_out_of)
@@ -82,7 +84,7 @@ class _Site:
             "site.css": _joined(f"styles/{name}.css" for name in STYLES),
             "site.js": _joined(f"scripts/{name}.js" for name in SCRIPTS),
             ".nojekyll": "",  # so that GitHub Pages serves the files as they are
-            FILE_NAME: archive(self._project, self._table),
+            FILE_NAME: archive(self._project, self._table, self._sources),
             "result.schema.json": json.dumps(result_schema(), indent=2) + "\n",
             "table.schema.json": json.dumps(table_schema(), indent=2) + "\n",
         }

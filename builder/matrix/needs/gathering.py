@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from builder.matrix.git import repository_of
+from builder.matrix.git import top_of
 from builder.matrix.needs import addresses, torch_pins
 from builder.matrix.needs.lines import Located
 from builder.matrix.needs.locations import Folder, Source, locate
@@ -37,7 +37,7 @@ class Gathering:
     def _tops(self) -> list[Path]:
         """The folders in which a file may lie."""
         around = (parent for parent in self.root.parents if any((parent / name).exists() for name in BUILD_FILES))
-        tops = [self.root, self.project_folder, repository_of(self.root), next(around, None)]
+        tops = [self.root, self.project_folder, top_of(self.root), next(around, None)]
         return [top for top in tops if top]
 
     def _is_inside(self, path: Path) -> bool:

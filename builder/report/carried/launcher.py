@@ -3,10 +3,12 @@
     python3 torchmatrix.pyz COMMAND...              the same as `torchmatrix COMMAND...`
     python3 torchmatrix.pyz cell NAME COMMAND...    unpacks one of the site's cells here, and runs the command on it
 
-Its dependencies come from PyPI, or from the index that PIP_INDEX_URL names.
+A cell that needs its project's files fetches that commit from the repository's host.
+torchmatrix's dependencies come from PyPI, or from the index that PIP_INDEX_URL names.
 """
 
-# This file is the __main__.py of the zipapp. It has only the standard library, and an old Python has to parse it.
+# This file is the __main__.py of the zipapp. It has only the standard library and the modules that archive.py
+# puts beside it, and an old Python has to parse it.
 
 import fcntl
 import hashlib
@@ -22,19 +24,14 @@ import venv
 import zipfile
 from pathlib import Path
 
+from builder.report.carried import unpacking
+from builder.report.carried.failure import BAD_INPUT, OUTAGE, Failure
+
 OLDEST_PYTHON = (3, 10)
 # Debian's and Ubuntu's Python comes with neither pip nor ensurepip.
 PIP = "pip-26.3.1-py3-none-any.whl"
 PIP_HASH = "5a08f47025d7d2502ca1434017098ba9ad26ab253cbfde8065aa4accc0d22afb"
 TIMEOUT = 60
-BAD_INPUT = 2
-OUTAGE = 3
-
-
-class Failure(Exception):
-    def __init__(self, message: str, code: int) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 def main(arguments: "list[str]") -> None:
@@ -46,20 +43,25 @@ def main(arguments: "list[str]") -> None:
         if arguments[:1] == ["cell"]:
             if len(arguments) < 3:
                 raise Failure("`cell` takes a cell's name and a command, such as `build`.", BAD_INPUT)
-            os.environ["TORCHMATRIX_MATRIX"] = str(unpack_cell(archive, arguments[1]))
-            arguments = arguments[2:]
+            cell, arguments = arguments[1], arguments[2:]
+            if f"cells/{cell}/{unpacking.NOTE}" in archive.namelist():  # the project's matrix has other cells too
+                arguments = [arguments[0], "--cell", cell, *arguments[1:]]
+            os.environ["TORCHMATRIX_MATRIX"] = str(unpack_cell(archive, cell, arguments))
         python = install(archive)
     # With -I, a folder named `builder` or `probes` in the user's project is not taken for ours.
     os.execv(python, [str(python), "-I", "-m", "builder", *arguments])
 
 
-def unpack_cell(archive: zipfile.ZipFile, cell: str) -> Path:
+def unpack_cell(archive: zipfile.ZipFile, cell: str, arguments: "list[str]") -> Path:
     """Returns its matrix. The folder is named by its content, so a newer site's cell never meets an older lock."""
     prefix = f"cells/{cell}/"
     contents = {name[len(prefix) :]: archive.read(name) for name in archive.namelist() if name.startswith(prefix)}
-    if "matrix.yaml" not in contents:
+    if not contents:
         raise Failure(f"This file has no cell {cell!r}. Copy the command from the cell's page again.", BAD_INPUT)
     folder = Path(f"{cell}-{short_hash(b''.join(contents.values()))}")
+    if unpacking.NOTE in contents:
+        say(f"The project's commit goes in {folder}")
+        return unpacking.unpack_commit(folder, contents, arguments)
     for name, content in contents.items():
         path = folder / name
         if not path.exists():

@@ -31,7 +31,7 @@ PRIVATE = "kept-to-ourselves"
 def unpacked(lab, name):
     """The cell as a visitor gets it, in the working folder."""
     with zipfile.ZipFile(lab.report / "torchmatrix.pyz") as archive:
-        project = Project.load(launcher.unpack_cell(archive, name), None)
+        project = Project.load(launcher.unpack_cell(archive, name, ["build"]), None)
     (cell,) = project.matrix.cells
     return project, cell
 
@@ -104,7 +104,7 @@ def test_a_cell_that_has_no_page_is_not_disclosed(lab):
     assert search({"private": PRIVATE}, files_in(lab.report)) == {}
 
 
-def test_no_file_of_the_project_is_carried_and_its_cells_ask_for_a_checkout(lab):
+def test_no_file_of_the_project_is_carried_and_its_cells_fetch_the_commit(lab):
     for name, text in {
         "pyproject.toml": '[project]\nname = "widgets"\nversion = "1"\n[build-system]\nrequires = ["hatchling"]\n',
         "widgets/__init__.py": f"# {PRIVATE}",
@@ -131,11 +131,13 @@ def test_no_file_of_the_project_is_carried_and_its_cells_ask_for_a_checkout(lab)
 
     assert search({"private": PRIVATE}, files_in(lab.report)) == {}
     with zipfile.ZipFile(lab.report / "torchmatrix.pyz") as archive:
-        assert {name.split("/")[1] for name in archive.namelist() if name.startswith("cells/")} == {"plain"}
+        notes = {f"cells/{cell}/torchmatrix-source.json" for cell in ("package", "extension", "link")}
+        carried = {name for name in archive.namelist() if name.startswith("cells/")}
+        assert carried == {"cells/plain/matrix.yaml", "cells/plain/images/plain/lock.json", *notes}
     for cell in ("package", "extension", "link"):
         page = Page(lab.read(f"cells/{cell}.html"))
-        assert f"python3 torchmatrix.pyz build --cell {cell} && docker run" in page.text
-        assert "run it at the top of a checkout of widgets at commit" in page.text
+        assert f"python3 torchmatrix.pyz cell {cell} build && docker run" in page.text
+        assert "it fetches and builds widgets at commit" in page.text
         assert f"https://github.com/acme/widgets/commit/{git(lab.root, 'rev-parse', 'HEAD')}" in page.values("href")
 
     # Fetched into the checkout, it is no part of the project.

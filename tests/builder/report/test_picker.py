@@ -6,6 +6,7 @@ import pytest
 
 from builder.facts import gpus
 from builder.matrix.cells import CPU, Target
+from builder.report.carried.sources import Sources
 from builder.report.commands import Commands
 from builder.report.markup import clean
 from builder.report.picker import SHOWN, Picker
@@ -36,7 +37,7 @@ def assert_agreement(lab, choose):
     matrix, table = lab.project.matrix, lab.table()
     evidence = {row.cell.name: row.evidence for row in table.rows}
     picker = Picker(table, matrix)
-    source = PickerData(picker, Commands(table.origin))
+    source = PickerData(picker, Commands(table.origin, Sources(lab.project, table.origin)))
     data, pages = source.shared(), list(map(source.of_cell, picker.images_by_cell.values()))
     assert set(gpus.known_models()) | set(matrix.gpus) <= set(data["gpus"])
     seen = set()

@@ -11,8 +11,12 @@ import uuid
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.browser import chromium, serving
+from tests.support.forge import forge_in
+from tests.support.projects import write_files
+from tests.support.repositories import git
 from tests.support.samples import locked_versions, module, write_matrix, write_site
 
 SYSTEM_PYTHON = Path("/usr/bin/python3")
@@ -131,3 +135,74 @@ def test_unpublished_cells_are_built_and_the_other_commands_run(project, pypi, c
     visitor.run(send, code=1)
     assert len(list(visitor.home.glob("*/doctor.json"))) == 1
     assert "numpy<2" in visitor.run(explain, "torch 2.1.0, numpy 2.0.0\nRuntimeError: Numpy is not available\n\x04")
+
+
+LIBRARY = {
+    "pyproject.toml": """
+        [build-system]
+        requires = ["setuptools-scm"]
+        build-backend = "backend"
+        backend-path = ["."]
+        [project]
+        name = "widgets"
+        dynamic = ["version"]
+        dependencies = ["small"]
+    """,
+    # Like setuptools-scm's, it takes the version that it is told.
+    "backend.py": """
+        import os, zipfile
+
+        def build_wheel(folder, config_settings=None, metadata_directory=None):
+            version = os.environ["SETUPTOOLS_SCM_PRETEND_VERSION"]
+            name, info = f"widgets-{version}-py3-none-any.whl", f"widgets-{version}.dist-info"
+            with zipfile.ZipFile(os.path.join(folder, name), "w") as wheel:
+                wheel.writestr("widgets.py", open("widgets.py").read() + f"__version__ = {version!r}")
+                wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\\nName: widgets\\nVersion: {version}\\n")
+                wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+                wheel.writestr(f"{info}/RECORD", "")
+            return name
+    """,
+    "widgets.py": "WORD = 'committed'\n",
+    ".gitignore": "site.yaml\n",
+}
+ASK_LIBRARY = "python -c 'import widgets as w; print(w.WORD, w.__version__)'; " + ASK
+
+
+@pytest.mark.slow
+def test_a_library_is_fetched_from_its_host_and_built_as_the_night_tested_it(
+    project, pypi, torch_index, cells, visitor, tmp_path
+):
+    name = cells[0]
+    matrix = yaml.safe_load(project.read("matrix.yaml"))
+    probe = {"name": "imports", "command": "python -c 'import widgets'"}
+    matrix["matrix"][0] |= {"torch": "latest", "python": "3.11", "project": "..", "packages": [], "probes": [probe]}
+    (project.path / "matrix.yaml").unlink()
+    write_files(project.path, LIBRARY | {"ci/matrix.yaml": yaml.safe_dump(matrix)})
+    pypi.add(module("setuptools-scm", "8.0"))
+    project.env["TORCHMATRIX_MATRIX"] = "ci/matrix.yaml"
+    visitor.env["TORCHMATRIX_SITE"] = project.env["TORCHMATRIX_SITE"]
+
+    with forge_in(tmp_path / "forge") as forge:
+        visitor.env |= forge.visitors_env
+        project.run("lock", "--cell", name)
+        forge.commit(project.path)
+        git(project.path, "tag", "v1.2.3")
+        # The night tests what is newer than the commit's lock. Still newer releases come before the visitor does.
+        pypi.add(module("small", "2.0"))
+        torch_index.add(module("torch", "2.5.0+cpu"))
+        project.run("lock", "--upgrade", "--cell", name)
+        project.run("run", "--only", "user", "--cell", name)
+        pypi.add(module("small", "3.0"))
+        torch_index.add(module("torch", "2.6.0+cpu"))
+        subprocess.run(["docker", "rmi", f"torchmatrix:{name}"], check=True, capture_output=True)
+        (command,) = commands_at(((project.path / f"ci/report/cells/{name}.html").as_uri(), ".intro"))
+
+        refusal = visitor.run(command, code=2)
+        assert "the commit is not pushed" in refusal
+        assert f"checkout of {forge.url}" in refusal
+        assert not (visitor.home / ".cache").exists()  # it is told before anything is installed
+
+        forge.push(project.path)
+        output = visitor.run(command, ASK_LIBRARY)
+    assert "committed 1.2.3" in output
+    assert "has 2.5.0+cpu 2.0" in output
