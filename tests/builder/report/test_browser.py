@@ -48,7 +48,7 @@ def test_the_picker_answers_as_recommend_does(visit, nights, project):
         (command,) = shown(page, "#answer .command code")
         assert command.endswith(best["command"].split(" && ")[-1])
         assert shown(page, "#answer .headline .chip") == [f"{best['verdict']} {best['evidence']}"]
-        assert all(reason["text"] in page.inner_text("#answer") for reason in best["reasons"])
+        assert all(reason["text"].replace("`", "") in page.inner_text("#answer") for reason in best["reasons"])
     assert urlsplit(page.url).query == "gpu=RTX+3090&driver=560"
     page.reload()
     assert shown(page, "#answer .command code") == [command]

@@ -15,3 +15,6 @@ function element(tag, properties, ...children) {
   made.append(...children);
   return made;
 }
+
+// The text as children, with what stands between backticks as code.
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? element("code", {}, part) : part));

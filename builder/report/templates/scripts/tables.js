@@ -43,7 +43,7 @@ function explainSquares(grid, bar) {
     if (!square) return;
     const column = grid.tHead.rows[0].cells[square.parentElement.cellIndex].firstChild.textContent;
     const name = findOne("th a", square.closest("tr")).textContent;
-    const text = element("span", {}, element("b", {}, `${name} on ${column}`), " ", square.getAttribute("aria-description"));
+    const text = element("span", {}, element("b", {}, `${name} on ${column}`), " ", ...withCode(square.getAttribute("aria-description")));
     bar.replaceChildren(text);
     // The page scrolls for the keyboard. It must not under a pointer, so there the bar gives way.
     bar.classList.remove("above");

@@ -25,10 +25,10 @@ function reasonItems([verdict, , , reasons], tables, pick) {
   const filled = (text) => text.replaceAll("\ue000", () => gpuInWords(pick.gpu)).replaceAll("\ue001", pick.driver);
   const items = reasons.map((number) => {
     const [text, href, source, fault, cure] = tables.reasons[number];
-    const item = element("li", {}, filled(text));
+    const item = element("li", {}, ...withCode(filled(text)));
     if (href) item.append(" ", element("a", { href, className: "source", rel: "nofollow" }, source));
     if (fault) item.append(" ", Object.assign(siteLink(fault, "What to do"), { className: "source" }));
-    if (cure) item.append(" ", element("span", { className: "cure" }, element("b", {}, "Cure:"), " ", filled(cure)));
+    if (cure) item.append(" ", element("span", { className: "cure" }, element("b", {}, "Cure:"), " ", ...withCode(filled(cure))));
     return item;
   });
   return verdict === "good" ? [element("li", {}, "Every blocking probe passed there."), ...items] : items;
@@ -36,7 +36,7 @@ function reasonItems([verdict, , , reasons], tables, pick) {
 
 function remedyItems(remedies, pick) {
   return remedies.flatMap(([text, driver, cell, block]) => {
-    const item = element("p", { className: "remedy" }, element("b", {}, "What would work:"), " ", text);
+    const item = element("p", { className: "remedy" }, element("b", {}, "What would work:"), " ", ...withCode(text));
     if (cell) item.append(" ", siteLink(imagePage({ cell }, { ...pick, driver }), "See it there"));
     if (!block) return [item];
     const summary = element("summary", {}, "The lines for the matrix");
