@@ -59,6 +59,18 @@ def test_a_new_release_gets_a_flavour_a_python_and_a_base(project, pypi):
     assert project.files() == [FILE, "matrix.yaml", "site.yaml"]
 
 
+def test_a_new_release_whose_requirements_do_not_resolve_is_a_failure_unless_the_index_is_down(project, pypi):
+    requires = ["cuda-toolkit[cublas]==13.7.0; platform_system == 'Linux'", "cuda-toolkit==12.1; os_name == 'nt'"]
+    pypi.add(wheel("torch", "2.90.0", requires=requires[::-1]))
+    write_matrix(project, {"torch": "latest", "python": "3.11"}, **BASES)
+    pypi.fail(503, match="cuda-toolkit")
+    assert "cannot be looked up" in project.run(*ONLY, code=3).stderr
+    assert FILE not in project.files()
+    pypi.recover()
+    assert "do not resolve" in project.run("lock", "--runtime", "venv", code=1).stderr
+    assert frozen(project, "torch", "cuda") == [("2.90", "cu137")]
+
+
 def test_pytorchs_index_is_asked_only_for_what_the_default_one_lacks(project, pypi, torch_index):
     torch_index.add(wheel("torch", "2.15.0+cu130"), wheel("torch", "2.14.1+cu130"))
     write_matrix(project, {"torch": "latest", "cuda": "cu132", "python": "3.11"})
