@@ -79,6 +79,14 @@ def toolkit_branch(cuda: str) -> int | None:
 
 
 @cache
+def older_branches(major: str) -> frozenset[int]:
+    """The older driver branches that any nvidia/cuda image of this major version admits."""
+    toolkits = facts.load("cuda")["toolkits"].items()
+    entries = [entry for version, entry in toolkits if version.partition(".")[0] == major]
+    return frozenset(branch for entry in entries for branch in entry.get("older", ()))
+
+
+@cache
 def gpu_branch(capability: str) -> int | None:
     """The first driver branch that supports GPUs of this capability."""
     toolkits = facts.load("cuda")["toolkits"].values()

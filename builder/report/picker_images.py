@@ -19,6 +19,7 @@ from builder.report.table import Row
 from builder.results.places import Place
 from builder.results.reasons import Reason
 from builder.verdicts.cures import Cures
+from builder.verdicts.forward_compatibility import Library, library_of
 from builder.verdicts.judge import Judge, published_judge
 from builder.verdicts.known_faults import all_faults
 from builder.verdicts.ranking import Choice, choices
@@ -37,6 +38,7 @@ class DriverNeeds(NamedTuple):
     cuda: str | None
     requirement: BaseRequirement | None
     compat_branch: int | None
+    library: Library | None
 
 
 class Image:
@@ -50,7 +52,8 @@ class Image:
         self.judge = judge
         self.cures = cures
         self._drivers = tuple(drivers)  # the newest first
-        self._needs = DriverNeeds(judge.stack.cuda, judge.stack.requirement, judge.stack.compat_branch)
+        stack = judge.stack
+        self._needs = DriverNeeds(stack.cuda, stack.requirement, stack.compat_branch, library_of(stack))
         places = set(gpu_places(row))
         self._ran_on = gpus_of(places, matrix) | {Gpu(None, place.capability) for place in places}
         faults = all_faults(matrix.faults)
@@ -99,9 +102,11 @@ def _alike_drivers(drivers: tuple[str, ...], needs: DriverNeeds, capability: str
     floors = [cuda.driver_floor(needs.cuda or ""), cuda.gpu_branch(capability), needs.compat_branch, last and last + 1]
     floors.append(cuda.toolkit_branch(requirement.cuda) if requirement else None)
     admitted = (requirement and requirement.older) or frozenset()
+    served = needs.library.older if needs.library else frozenset()
 
     def conditions(driver: str) -> list[bool]:
-        return [numbers(driver)[0] in admitted, *(cuda.is_older(driver, str(floor)) for floor in floors if floor)]
+        branch = numbers(driver)[0]
+        return [branch in admitted, branch in served, *(cuda.is_older(driver, str(floor)) for floor in floors if floor)]
 
     return [list(run) for _, run in groupby(drivers, key=conditions)]
 

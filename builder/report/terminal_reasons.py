@@ -15,6 +15,7 @@ from probes.protocol import messages
 HEADINGS = {
     "no-kernels": "There are no kernels for the GPU.",
     "driver-too-old": "The driver is too old.",
+    "through-library": "The driver is too old, unless the base image's own libcuda stands in.",
     "base-requirement": "The base image refuses the driver.",
     "forward-compatibility": "The base image's own libcuda gets in the way.",
     "driver-too-new": "The driver no longer supports the GPU.",

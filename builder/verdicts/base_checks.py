@@ -41,17 +41,6 @@ def lowest_driver(stack: Stack, gpu: Gpu, floor: str) -> str:
     return next((driver for driver in drivers if not hindrance(stack, gpu, driver)), floor)
 
 
-def lost_branches(stack: Stack, gpu: Gpu, floor: str) -> list[int]:
-    """The driver branches below `floor` for which the image dropped a library that this GPU could have used."""
-    if stack.compat_branch or not (gpu.is_data_centre and stack.requirement):
-        return []
-    last = cuda.last_branch(gpu.capability)
-    if last and (cuda.toolkit_branch(stack.requirement.cuda) or 0) > last:  # the library is of a branch without the GPU
-        return []
-    usable = range(cuda.gpu_branch(gpu.capability) or 0, numbers(floor)[0])
-    return sorted(branch for branch in stack.requirement.older or () if branch in usable)
-
-
 def _refusal(stack: Stack, gpu: Gpu, driver: str) -> Hindrance | None:
     if not (stack.requirement and stack.enforces_requirement):
         return None

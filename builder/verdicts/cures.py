@@ -16,7 +16,7 @@ from builder.verdicts import base_checks
 from builder.verdicts.known_faults import all_faults
 from builder.verdicts.software import Stack
 from builder.verdicts.suggestions import Wheels
-from builder.verdicts.verdict import Verdict
+from builder.verdicts.verdict import THROUGH_LIBRARY, Verdict
 from probes.protocol import messages
 from probes.protocol.faults.matching import Match
 from probes.protocol.faults.model import Fault
@@ -61,7 +61,7 @@ class Cures:
             return FIXED[reason.id]
         if reason.id == "no-kernels" and target.gpu:
             return self._kernels(reason, target.gpu)
-        if reason.id == "driver-too-old" and target.gpu:
+        if reason.id in ("driver-too-old", THROUGH_LIBRARY) and target.gpu:
             return self._driver_cure(reason, target.gpu)
         if reason.id == "driver-too-new" and target.gpu:
             return f"Go back to a driver of branch {cuda.last_branch(target.gpu.capability)}"

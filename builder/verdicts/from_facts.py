@@ -1,5 +1,6 @@
 """What stands between a stack and a GPU: missing kernels, an old driver, the base's own demands, glibc."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from builder.facts import cuda, kernels, releases
@@ -7,9 +8,10 @@ from builder.facts.gpus import Gpu
 from builder.facts.versions import numbers
 from builder.matrix.cells import Target
 from builder.results.reasons import Reason, first_few
-from builder.verdicts import base_checks
+from builder.verdicts import base_checks, forward_compatibility
 from builder.verdicts.kernel_coverage import Coverage
 from builder.verdicts.software import Stack
+from builder.verdicts.verdict import THROUGH_LIBRARY
 
 
 @dataclass
@@ -17,12 +19,18 @@ class Outlook:
     """What the facts say of a stack on a target."""
 
     obstacles: list[Reason] = field(default_factory=list)  # it cannot work
+    risks: list[Reason] = field(default_factory=list)  # it can work only with its base's help
     unknowns: list[Reason] = field(default_factory=list)  # the facts do not say
     notes: list[Reason] = field(default_factory=list)
 
 
-def outlook(stack: Stack, target: Target, inspected: list[Coverage] | None = None) -> Outlook:
-    """Checks the stack against the target. Kernels that were `inspected` take the place of the facts' list."""
+def outlook(
+    stack: Stack, target: Target, inspected: list[Coverage] | None = None, *, in_image: bool = False
+) -> Outlook:
+    """Checks the stack against the target. Kernels that were `inspected` take the place of the facts' list.
+
+    Only `in_image` does the base's forward-compatibility library count in its favour.
+    """
     expected = Outlook()
     _check_glibc(stack, expected)
     if target.gpu is None:
@@ -40,7 +48,7 @@ def outlook(stack: Stack, target: Target, inspected: list[Coverage] | None = Non
         ptx_toolkits = _predicted_kernels(target.gpu, stack, expected)
         _check_extensions(stack, target.gpu, expected)
     _check_host(stack, target.gpu, target.driver, expected)
-    _check_driver(stack, target.gpu, target.driver, ptx_toolkits, expected)
+    _check_driver(stack, target.gpu, target.driver, ptx_toolkits, expected, in_image=in_image)
     return expected
 
 
@@ -128,7 +136,9 @@ def _inspected_kernels(gpu: Gpu, inspected: list[Coverage], stack: Stack, expect
     return [file.toolkit or stack.cuda or "" for file in needed if file.fit == "ptx"]
 
 
-def _check_driver(stack: Stack, gpu: Gpu, driver: str | None, ptx_toolkits: list[str], expected: Outlook) -> None:
+def _check_driver(
+    stack: Stack, gpu: Gpu, driver: str | None, ptx_toolkits: list[str], expected: Outlook, *, in_image: bool
+) -> None:
     cuda_floor = cuda.driver_floor(stack.cuda or "")
     if stack.cuda and cuda_floor is None:
         text = f"torchmatrix has no data on which driver CUDA {stack.cuda} needs."
@@ -141,16 +151,39 @@ def _check_driver(stack: Stack, gpu: Gpu, driver: str | None, ptx_toolkits: list
     strictest, floor = max(known_floors, key=lambda pair: numbers(pair[1]))
 
     if driver is None:
-        text = f"The lowest driver that works is {base_checks.lowest_driver(stack, gpu, floor)}."
-        expected.notes.append(Reason("driver-floor", text, cuda.source("drivers")))
+        expected.notes += _driver_range(stack, gpu, floor)
     elif cuda.is_older(driver, floor):
         text = f"{strictest} needs driver {floor} or later, not {driver}."
-        lost = ", ".join(map(str, base_checks.lost_branches(stack, gpu, floor)))
-        if lost:
-            text += f" The image drops the base's forward compatibility with {lost}, which `cuda-compat: true` keeps."
-        expected.obstacles.append(Reason("driver-too-old", text, cuda.source("drivers")))
+        if in_image and numbers(driver)[0] in forward_compatibility.kept_branches(stack, gpu, floor):
+            text += " It may run through the image's forward-compatibility library, which a venv does not have."
+            expected.risks.append(Reason(THROUGH_LIBRARY, text, cuda.source("forward-compatibility")))
+        else:
+            text += _about_library(stack, gpu, floor)
+            expected.obstacles.append(Reason("driver-too-old", text, cuda.source("drivers")))
     else:
         _check_base(stack, gpu, driver, expected)
+
+
+def _driver_range(stack: Stack, gpu: Gpu, floor: str) -> Iterator[Reason]:
+    lowest = base_checks.lowest_driver(stack, gpu, floor)
+    text = f"The lowest driver that works is {lowest}.{_about_kept_library(stack, gpu, floor)}"
+    yield Reason("driver-floor", text, cuda.source("drivers"))
+    last = cuda.last_branch(gpu.capability)
+    if last:
+        text = f"Branch {last} is the last to support the {gpu}."
+        yield Reason("driver-ceiling", text, cuda.source(f"last-branch-{last}"))
+
+
+def _about_library(stack: Stack, gpu: Gpu, floor: str) -> str:
+    lost = ", ".join(map(str, forward_compatibility.lost_branches(stack, gpu, floor)))
+    if lost:
+        return f" The image drops the base's forward compatibility with {lost}, which `cuda-compat: true` keeps."
+    return _about_kept_library(stack, gpu, floor)
+
+
+def _about_kept_library(stack: Stack, gpu: Gpu, floor: str) -> str:
+    kept = ", ".join(map(str, forward_compatibility.kept_branches(stack, gpu, floor)))
+    return f" Through forward compatibility the image, but no venv, may also run on {kept}." if kept else ""
 
 
 def _check_base(stack: Stack, gpu: Gpu, driver: str, expected: Outlook) -> None:

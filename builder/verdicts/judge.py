@@ -38,14 +38,16 @@ class Judge:
 
     def verdict(self, target: Target) -> Verdict:
         """The verdict on the target, with what holds for the whole cell as its last reasons."""
-        verdict = self._weigh(target)
+        return self._with_notes(self._weigh(target, in_image=self._inspection.scope != "wheels"))
+
+    def _with_notes(self, verdict: Verdict) -> Verdict:
         if self._notes:
             return replace(verdict, reasons=verdict.reasons + self._notes)
         return verdict
 
     def verdict_of_image(self, target: Target) -> Verdict:
         """The verdict for someone who will `docker run` the image. A venv's pass says nothing of its base."""
-        verdict = self.verdict(target)
+        verdict = self._with_notes(self._weigh(target, in_image=True))
         if verdict.verdict == "bad" or not (target.gpu and target.driver):
             return verdict
         hindrance = base_checks.hindrance(self.stack, target.gpu, target.driver)
@@ -58,7 +60,7 @@ class Judge:
         text = f"It has run there, but another engine may not start it. {hindrance.reason.text}"
         return replace(verdict, reasons=[*verdict.reasons, replace(hindrance.reason, text=text)])
 
-    def _weigh(self, target: Target) -> Verdict:
+    def _weigh(self, target: Target, *, in_image: bool) -> Verdict:
         answer = self._evidence.rulings.answer(target)
 
         # 1. A build that failed.
@@ -74,7 +76,7 @@ class Judge:
             return Verdict("bad", "measured", scope, failures + doubts)
 
         # 3. An obstacle, where the binaries were inspected in a stronger scope than the probes ran in.
-        outlook = from_facts.outlook(self.stack, target, self._inspection.coverage(target.gpu))
+        outlook = from_facts.outlook(self.stack, target, self._inspection.coverage(target.gpu), in_image=in_image)
         faults = self._faults.unsettled(target)
         if outlook.obstacles and self._inspection.outranks(scope):
             return predict(target, outlook, self._inspection, faults, doubts=doubts)

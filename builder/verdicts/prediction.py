@@ -25,6 +25,8 @@ def predict(
     `doubts` are failures of other builds or of the CPU, and `waiting` says which probes have yet to pass.
     """
     inspected_in = inspection.scope
+    if outlook.risks and not outlook.obstacles and inspected_in != "image":
+        inspected_in = None  # it hangs on the base's library, which that scope lacks
     evidence: Literal["inspected", "predicted"] = "inspected" if inspected_in else "predicted"
     scope = inspected_in or "image"
 
@@ -32,6 +34,7 @@ def predict(
     if outlook.obstacles:
         return Verdict("bad", evidence, scope, outlook.obstacles + risks)
 
+    risks += outlook.risks
     notes = outlook.notes + [fault.reason for fault in faults if not fault.blocks] + inspection.flaws
     if risks or outlook.unknowns:
         reasons = risks + outlook.unknowns

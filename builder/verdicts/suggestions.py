@@ -186,5 +186,5 @@ def _bases(flavour: str) -> list[str]:
     return [bases.built_in(flavour)[0], PLAIN_BASE]
 
 
-def _rank(suggestion: Suggestion) -> tuple[int, int, int]:
+def _rank(suggestion: Suggestion) -> tuple[int, ...]:
     return suggestion.verdict.rank

@@ -9,6 +9,8 @@ from builder.results.reasons import Reason
 
 BEST_FIRST = ("good", "likely", "unknown", "risky", "bad")
 STRONGEST_FIRST = ("measured", "inspected", "predicted")
+# The id of the reason that the driver is too old but for the base's forward-compatibility library.
+THROUGH_LIBRARY = "through-library"
 
 NO_COMPILER = Reason(
     "no-compiler",
@@ -27,9 +29,14 @@ class Verdict:
         return any(reason.id == reason_id for reason in self.reasons)
 
     @cached_property
-    def rank(self) -> tuple[int, int, int]:
+    def rank(self) -> tuple[int, ...]:
         """Lower is better."""
-        return BEST_FIRST.index(self.verdict), STRONGEST_FIRST.index(self.evidence), SCOPES.index(self.scope)
+        return (
+            BEST_FIRST.index(self.verdict),
+            self.has_reason(THROUGH_LIBRARY),
+            STRONGEST_FIRST.index(self.evidence),
+            SCOPES.index(self.scope),
+        )
 
     def data(self) -> dict[str, Any]:
         reasons = [vars(reason) for reason in self.reasons]

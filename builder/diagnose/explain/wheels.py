@@ -11,7 +11,7 @@ from builder.diagnose.explain.scenarios import Scenario
 from builder.facts import cuda, releases, versions
 from builder.facts.ranges import OLDEST_TORCH
 from builder.facts.releases import Release
-from builder.matrix.cells import Target
+from builder.matrix.cells import CPU, Target
 from builder.verdicts import from_facts, software
 from builder.verdicts.software import Stack
 from probes.protocol.faults.conditions import When
@@ -62,6 +62,12 @@ class Search:
         new = [fault for fault in serious if True in self._answers(fault, wheel)]
         return [fault for fault in new if True not in self._answers(fault, self.now)]
 
+    def _candidates(self) -> list[Stack]:
+        """The nearest first, but last those with a new bug that the probes have met on some machines only."""
+        bugs = [fault for fault in self._evidence.faults.values() if _depends_on_machine(fault)]
+        new = [fault for fault in bugs if not fault.can_be_in(self.now.on(CPU))]
+        return sorted(_nearest_first(self.now), key=lambda wheel: any(bug.can_be_in(wheel.on(CPU)) for bug in new))
+
     def _runs(self, wheel: Stack, *, any_driver: bool) -> bool:
         """Whether the facts say that it runs on every machine."""
         if wheel.flavour == "cu129" and "Windows" in self._evidence.environment.systems:
@@ -80,7 +86,7 @@ class Search:
         """None if no wheel is better than the reported one."""
         if not self.blocked and (not self.present or versions.numbers(self.now.torch or "") < OLDEST_TORCH):
             return None
-        usable = [wheel for wheel in _nearest_first(self.now) if self._runs(wheel, any_driver=any_driver)]
+        usable = [wheel for wheel in self._candidates() if self._runs(wheel, any_driver=any_driver)]
         if not self.now.torch and "no-kernels" in self.blocked and self._is_too_new_a_gpu():
             usable.sort(key=lambda wheel: versions.numbers(wheel.torch or ""))  # theirs is older still
         nearest = min(usable, key=lambda wheel: len(self.left(wheel)), default=None)
@@ -93,7 +99,7 @@ class Search:
         """The nearest wheel that runs there, and has the versions that a cure goes to."""
         if not self.now.torch or self.now.cuda in (None, "cpu") or not self.now.is_release:
             return None
-        fitting = (wheel for wheel in _nearest_first(self.now) if wanted.holds(wheel.on(self.case.target)))
+        fitting = (wheel for wheel in self._candidates() if wanted.holds(wheel.on(self.case.target)))
         return next((wheel for wheel in fitting if self._runs(wheel, any_driver=False)), None)
 
     def _is_too_new_a_gpu(self) -> bool:
@@ -110,6 +116,11 @@ class Search:
 def _is_torchs(fault: Fault) -> bool:
     """Whether another torch is the cure. A corner case lists only where it was seen, and a package is smaller."""
     return bool(fault.known_in) and not fault.advisory and not all(when.packages for when in fault.known_in)
+
+
+def _depends_on_machine(fault: Fault) -> bool:
+    """Whether it is a release's bug that a probe shows, and that versions alone do not predict."""
+    return fault.kind == "bug" and bool(fault.failures) and not fault.known_in
 
 
 def _nearest_first(now: Stack) -> Iterator[Stack]:

@@ -123,6 +123,8 @@ def test_trak_in_prose_puts_fast_jl_in_play():
     ("text", "problem", "wheel"),
     [
         (REPORTS["eigh.txt"], "cusolver-syevd", "2.1.0+cu121"),
+        # torch 2.1 is nearer, but would bring attention-backward-heap.
+        (REPORTS["eigh.txt"].replace("2.1.0+cu118", "2.0.1+cu118"), "cusolver-syevd", "2.2.2+cu121"),
         (REPORTS["padded.txt"], "no-kernels", "2.11.0+cu126"),
         (REPORTS["padded.txt"], "driver-too-old", "2.11.0+cu126"),
         ("torch 2.16.0+cu132 on my V100, driver 535.216.01", "no-kernels", "2.14.1+cu126"),

@@ -15,7 +15,7 @@ from tests.support.evidence import probe
 
 DOUBTFUL = ("bad", "risky")
 # These say nothing against an image.
-NOTES = {"driver-floor", "no-facts", "platform", "ptx"}
+NOTES = {"driver-floor", "driver-ceiling", "no-facts", "platform", "ptx"}
 
 
 def row_of(lab, cell, target, prefix="on"):
@@ -94,6 +94,20 @@ def test_measured_failures_and_the_users_faults_have_cures(lab):
         assert "../cells/cu121-torch2.4.html#published1~h100" in shown.values("href")
 
 
+def test_backticks_in_reasons_and_cures_are_code_and_what_they_hold_stays_text(lab):
+    lab.write_matrix("""
+        version: 1
+        targets: {h100: H100}
+        faults: [{id: ours, text: "It stalls in `<b>f()`", fix: "Set `<i>&amp;`", when: {torch: "2.4"}}]
+        matrix: [{name: one, cuda: cu121, torch: "2.4"}]
+    """)
+    lab.write_report()
+    page = lab.read("cells/one.html")
+    assert "It stalls in <code>&lt;b&gt;f()</code>" in page
+    assert "Set <code>&lt;i&gt;&amp;amp;</code>" in page
+    assert "`" not in row_of(lab, "one", "h100").text
+
+
 @pytest.mark.parametrize(
     ("gpu", "driver", "remedy"),
     [
@@ -122,6 +136,6 @@ def test_recommend_prints_cures_and_remedies(shipped_site, project):
         done = project.run("recommend", "--matrix", shipped_site.root / "matrix.yaml", "--gpu", *asked, code=code)
         return " ".join(done.stdout.split())
 
-    assert "Cure: Use a torch built for CUDA 12.1 or later" in printed("T4", "--torch", "1.13", code=0)
+    assert "Cure: Use torch 2.2 or later, built for CUDA 12.1 or later" in printed("T4", "--torch", "1.13", code=0)
     assert "Cure: Decompose such matrices on the CPU" in printed("K80", code=0)
     assert "What would work: Update the driver to 570" in printed("5090", "--driver", "535", code=1)

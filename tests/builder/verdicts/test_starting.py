@@ -1,17 +1,22 @@
 """Where an image can start: the base's demands, its forward-compatibility library, and a GPU's last driver."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 from builder.facts import bases
 from builder.facts.gpus import parse
+from builder.facts.versions import numbers, toolkit
 from builder.matrix.cells import CPU, Base, Cell, Target
 from builder.results.known_good import KnownGood
+from builder.results.reasons import Reason
 from builder.results.standing import Rulings
+from builder.verdicts import software
 from builder.verdicts.cures import Cures
 from builder.verdicts.evidence import Evidence, Published
 from builder.verdicts.judge import Judge, published_judge
+from builder.verdicts.suggestions import Wheels
 from tests.builder.verdicts.test_predictions import inspected, reasons
 from tests.support.evidence import START, evidence, probe, result, whole
 
@@ -51,6 +56,16 @@ def gist(verdict):
         ("cu132", {}, "RTX A6000", "580", ("unknown", "forward-compatibility")),
         ("cu132", {}, "sm_120", "580", ("unknown", "base-requirement")),
         ("cu132", {}, "sm_90", "580", ("likely", "not-run")),
+        ("cu130", {}, "H100", "535.216.01", ("risky", "through-library")),
+        ("cu132", {}, "sm_90", "570", ("risky", "through-library")),
+        ("cu132", {}, "B200", "570", ("risky", "through-library")),
+        ("cu132", {}, "B200", "535", ("bad", "driver-too-old")),
+        ("cu132", {}, "H100", "550", ("bad", "driver-too-old")),
+        ("cu132", {}, "RTX 4090", "570", ("bad", "driver-too-old")),
+        ("cu132", {"cuda_compat": False}, "H100", "570", ("bad", "driver-too-old")),
+        ("cu132", UNCHECKED, "H100", "570", ("bad", "driver-too-old")),
+        ("cu121", {}, "V100", "470", ("bad", "driver-too-old")),
+        ("cu121", {"cuda_compat": True}, "V100", "470", ("risky", "through-library")),
         ("cu126", {}, "V100", "580", ("likely", "not-run")),
         ("cu126", {}, "V100", "595", ("bad", "driver-too-new")),
         ("cu126", {}, "GTX 1080", "590", ("bad", "driver-too-new")),
@@ -71,9 +86,43 @@ def test_the_lowest_driver_is_one_that_starts():
     assert "550" in floor("RTX 3090", cuda_compat=True)
 
 
+@pytest.mark.parametrize(
+    ("flavour", "gpu", "last"), [("cu126", "V100", 580), ("cu126", "GTX 980", 580), ("cu117", "K80", 470)]
+)
+def test_a_gpu_whose_support_has_ended_is_told_its_last_branch(flavour, gpu, last):
+    judge = Judge(cell(flavour), Evidence())
+    assert reasons(judge.verdict(target(gpu)))["driver-ceiling"] == f"Branch {last} is the last to support the {gpu}."
+    assert not judge.verdict(target("T4")).has_reason("driver-ceiling")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "expected"), [("H100", "570", "risky"), ("H100", "525", "bad"), ("RTX 4090", "570", "bad")]
+)
+def test_ngc_has_its_library_too(gpu, driver, expected):
+    stack = software.of_base("nvcr.io/nvidia/pytorch:25.12-py3")
+    assert Judge(None, Evidence(), stack=stack).verdict(target(gpu, driver)).verdict == expected
+
+
+def test_a_venv_has_no_library_although_its_cells_image_has():
+    kept = cell("cu121", cuda_compat=True)
+    ran = inspected("2.1.0").model_copy(update={"scope": "wheels", "runtime": "venv", "image": None})
+    judge = Judge(kept, evidence(kept, [ran]))
+    of_venv, of_image = judge.verdict(target("V100", "470")), judge.verdict_of_image(target("V100", "470"))
+    assert (*gist(of_venv), of_venv.scope) == ("bad", "driver-too-old", "wheels")
+    assert "the image, but no venv, may also run on 470" in of_venv.reasons[0].text
+    assert (*gist(of_image), of_image.scope, of_image.evidence) == ("risky", "through-library", "image", "predicted")
+
+
+def test_an_image_that_needs_its_library_ranks_below_any_that_works_without():
+    needy = Judge(cell("cu121", cuda_compat=True), Evidence()).verdict(target("V100", "470"))
+    faulty = Judge(cell("cu117"), Evidence()).verdict(target("V100", "470"))
+    assert (needy.verdict, faulty.verdict) == ("risky", "risky")
+    assert faulty.rank < replace(needy, evidence="inspected").rank
+
+
 def test_a_data_centre_is_told_of_the_library_that_it_lost():
     def text(gpu, **fields):
-        return reasons(Judge(cell("cu121", **fields), Evidence()).verdict(target(gpu, "470")))["driver-too-old"]
+        return Judge(cell("cu121", **fields), Evidence()).verdict(target(gpu, "470")).reasons[0].text
 
     assert "`cuda-compat: true`" in text("V100")
     assert "cuda-compat" not in text("V100", cuda_compat=True) + text("RTX 3090") + text("K80")
@@ -166,3 +215,20 @@ def test_only_a_failure_to_start_gives_way_to_a_later_driver(failed, passed_on, 
     judge = Judge(cell("cu126"), evidence(cell("cu126"), runs))
     targets = (target("RTX 4090"), target("RTX 4090", "550"), CPU)
     assert [judge.verdict(each).verdict for each in targets] == [expected, "bad", "good"]
+
+
+@pytest.mark.parametrize("gpu", ["GTX 980", "P100", "V100", "T4", "H100", "B200", "RTX 5090"])
+def test_each_wheel_that_the_cure_of_cusolvers_crash_admits_has_kernels_and_no_heap_fault(gpu):
+    stack = Judge(cell("cu117"), Evidence()).stack
+    cure = Cures(stack, []).of_reason(Reason("cusolver-syevd", ""), target(gpu))
+    oldest_torch = re.search(r"torch (\d\.\d+) or later", cure)
+    lowest, highest = re.search(r"CUDA (\d+\.\d)(?: to (\d+\.\d))?", cure).groups("99")
+    admitted = [
+        wheel
+        for wheel in Wheels().made_for(parse(gpu))
+        if numbers(lowest) <= numbers(toolkit(wheel.flavour)) <= numbers(highest)
+        and numbers(wheel.torch) >= numbers(oldest_torch[1] if oldest_torch else "0")
+    ]
+    assert admitted
+    assert [wheel for wheel in admitted if wheel.has_kernels(parse(gpu).capability, stack.platform) is False] == []
+    assert "2.1" not in {wheel.torch for wheel in admitted}

@@ -31,12 +31,23 @@ FAULTS = (
         cures=(
             Cure("Decompose such matrices on the CPU, since CUDA 12 has dropped Kepler", When(capability="<5.0")),
             Cure(
+                "Use a torch built for CUDA 12.8 or later, which has kernels for Blackwell too",
+                When(capability=">=10.0"),
+                to=When(cuda=">=12.8"),
+            ),
+            Cure(
                 "Use a torch with the cuSOLVER of CUDA 12.1 update 1, or decompose such matrices on the CPU",
                 When(cuda="12.1", cusolver="<11.4.5"),
             ),
             Cure(
-                "Use a torch built for CUDA 12.1 or later, such as 2.1.0+cu121; the base image's CUDA makes no "
-                "difference",
+                "Use torch 2.2 or later, built for CUDA 12.1 to 12.6, since later builds may lack this GPU's kernels; "
+                "the base image's CUDA makes no difference",
+                When(capability="<7.5"),
+                to=When(cuda=">=12.1"),
+            ),
+            # torch 2.1 has such a build too, and attention-backward-heap with it.
+            Cure(
+                "Use torch 2.2 or later, built for CUDA 12.1 or later; the base image's CUDA makes no difference",
                 to=When(cuda=">=12.1"),
             ),
             Cure("Decompose such matrices on the CPU"),
