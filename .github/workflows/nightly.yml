@@ -171,7 +171,7 @@ jobs:
   gpu:
     name: GPU ${{ matrix.runner }}
     needs: [plan, cell]
-    if: ${{ !cancelled() && needs.plan.outputs.matrix && vars.TORCHMATRIX_GPU_RUNNERS }}
+    if: ${{ !cancelled() && needs.plan.outputs.matrix && join(fromJSON(vars.TORCHMATRIX_GPU_RUNNERS || '[]')) }}
     runs-on: [self-hosted, "${{ matrix.runner }}"]
     timeout-minutes: 360
     permissions:
@@ -261,8 +261,7 @@ jobs:
         env:
           IMAGES: ${{ needs.plan.outputs.images }}
           REQUIRE: ${{ vars.TORCHMATRIX_REQUIRE || 'cpu' }}
-        # 1 means that a cell was refused, which leaves its tag where it was.
-        run: torchmatrix publish --to "$IMAGES" --require "$REQUIRE" || [ $? = 1 ]
+        run: torchmatrix nightly publish --to "$IMAGES" --require "$REQUIRE"
       - name: Report, and fail while a blocking failure stands
         if: ${{ !cancelled() && steps.merge.outcome == 'success' }}
         run: torchmatrix report --since "$STARTED" --fail-on failure

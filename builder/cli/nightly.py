@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from builder.cli import options
-from builder.errors import Failure, Outage, as_failure
+from builder.errors import Failure, Outage, Refused, as_failure
 from builder.matrix.project import Project
-from builder.nightly import handover, steps
+from builder.nightly import actions, handover, steps
 from builder.nightly.cells import Command, Job
 from builder.util.progress import say
 
@@ -82,6 +82,18 @@ def merge(matrix: Path, site: Path | None, branch: str, artifact: str | None) ->
 
 @command.command()
 @options.project
+@click.option("--to", required=True, metavar="REPOSITORY", help="As for `publish`.")
+@click.option("--require", required=True, metavar="TARGETS", help="As for `publish`.")
+@options.verbose
+def publish(matrix: Path, site: Path | None, to: str, require: str) -> int:
+    """Publish the good images. A cell that is refused keeps its tag, and is no failure here."""
+    # In a shell, the 1 of a refusal could not be told from that of a crash.
+    code = _commands(matrix, site)("publish", "--to", to, "--require", require)
+    return 0 if code == Refused.exit_code else code
+
+
+@command.command()
+@options.project
 @click.option("--jobs", default="", metavar="NAME=RESULT...", help="How the earlier jobs ended.")
 @options.verbose
 def summarise(matrix: Path, site: Path | None, jobs: str) -> int:
@@ -106,6 +118,7 @@ def issue(matrix: Path, site: Path | None) -> None:
 
 
 def _job(matrix: Path, site: Path | None, runtime: str | None) -> Job:
+    actions.take_secrets()
     handover.receive_plan(matrix.parent, handover.RELEASES, handover.KNOWN_GOOD)
     return Job(Project.load(matrix, site), _commands(matrix, site), runtime)
 

@@ -30,8 +30,8 @@ from builder.verdicts.new_results import parse_since
     "--fail-on",
     type=click.Choice(["failure", "regression", "outage"]),
     multiple=True,
-    help="Exit 1 while a blocking failure stands; or, since that run, 1 on a regression or 3 on an outage (a machine "
-    "or network failed). Repeatable.",
+    help="Exit 1 while a blocking failure stands or a result cannot be read; or, since that run, 1 on a regression "
+    "or 3 on an outage (a machine or network failed). Repeatable.",
 )
 @click.option("--readme", type=options.FILE, help="Keep the table current between this file's markers.")
 @options.output
@@ -65,10 +65,11 @@ def command(
 
     happened = {event.kind for change in changes for event in change.events}
     has_failure = "failure" in fail_on and _tell_standing_failures(project, table)
+    may_hide_failure = "failure" in fail_on and _tell_unreadable(store)
     has_regression = "regression" in fail_on and "regression" in happened
     if "outage" in fail_on and "outage" in happened:
         return Outage.exit_code
-    return int(has_failure or has_regression)
+    return int(has_failure or may_hide_failure or has_regression)
 
 
 def _print_changes(table: Table, changes: list[Change], form: str) -> None:
@@ -89,3 +90,12 @@ def _tell_standing_failures(project: Project, table: Table) -> bool:
     if lines:
         say("\n".join(["These blocking failures stand. `plan --cell CELL` says what would end them.", *lines]))
     return bool(lines)
+
+
+def _tell_unreadable(store: Store) -> bool:
+    """Returns whether any file in results/ was skipped."""
+    if store.unreadable:
+        lines = [printable(f"  {path}") for path in store.unreadable]
+        heading = "These cannot be read, and may hold a failure. Restore them, or move away what is no result."
+        say("\n".join([heading, *lines]))
+    return bool(store.unreadable)

@@ -9,6 +9,7 @@ from builder.util.masking import redact
 from builder.util.text import printable
 
 MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a summary of over 1 MiB
+SECRET_PREFIX = "TORCHMATRIX_SECRET_"
 
 
 def variable(name: str) -> str:
@@ -16,6 +17,14 @@ def variable(name: str) -> str:
     if not value:
         raise BadInput(f"{name} is not set. `nightly` is for the workflow that `init --ci` writes; by hand, use `run`.")
     return value
+
+
+def take_secrets() -> None:
+    """Gives each of the step's secrets its own name. One that the repository lacks comes empty, and changes nothing."""
+    for carrier in [name for name in os.environ if name.startswith(SECRET_PREFIX)]:
+        value = os.environ.pop(carrier)
+        if value:
+            os.environ[carrier.removeprefix(SECRET_PREFIX)] = value
 
 
 def folder(name: str) -> Path:

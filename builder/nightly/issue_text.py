@@ -95,16 +95,19 @@ def _cell(row: Row, failures: list[CellFailure], tracebacks: Tracebacks) -> Iter
     # The user's own probes come first.
     failures = sorted(failures, key=lambda failure: not failure.name.startswith("user/"))
     for failure in failures[:TOLD_PROBES]:
-        yield from _failure(failure, row.evidence, tracebacks)
+        yield from _failure(failure, row, tracebacks)
     others = [failure.name for failure in failures[TOLD_PROBES:]]
     if others:
         yield f"These fail too: {span(listed(others, NAMED))}."
 
 
-def _failure(failure: CellFailure, evidence: Evidence, tracebacks: Tracebacks) -> Iterator[str]:
+def _failure(failure: CellFailure, row: Row, tracebacks: Tracebacks) -> Iterator[str]:
+    evidence = row.evidence
+    release = failure.run.torch
     if failure.outcome is None:
         heading = BUILD_FAILED_AS[failure.name]
         details = failure.run.message
+        release = release or row.cell.torch  # nothing was installed, so only the cell can name it
     else:
         probe = wording.probe_of(failure.outcome, evidence.load)
         heading = f"{span(probe.id)} {FAILED_AS[probe.status]} on {span(str(failure.place))}"
@@ -115,14 +118,14 @@ def _failure(failure: CellFailure, evidence: Evidence, tracebacks: Tracebacks) -
     if not failure.stands:
         heading += ", in another build than the newest"
     yield f"### {heading}"
-    yield _since(failure, evidence)
+    yield _since(failure, evidence, release)
     yield block(details)
 
 
-def _since(failure: CellFailure, evidence: Evidence) -> str:
+def _since(failure: CellFailure, evidence: Evidence, release: str | None) -> str:
     """When the failure began, and what changed then. Tonight's changes would have that only on its first night."""
     worked, first = onset(failure, evidence)
-    torch = f" with torch {span(failure.run.torch)}" if failure.run.torch else ""
+    torch = f" with torch {span(release)}" if release else ""
     sentences = [f"It fails{torch}, and has since {first.started:%Y-%m-%d}."]
     before = evidence.load(worked) if worked else None
     after = evidence.load(first)

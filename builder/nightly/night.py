@@ -1,8 +1,9 @@
 """What a night found: the failures, and what it could not test."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from builder.matrix.cells import Target
 from builder.matrix.project import Project
@@ -23,7 +24,9 @@ class Night:
     outages: list[str]  # a line for each cell or job that did not get through
 
     @classmethod
-    def of(cls, project: Project, table: Table, started: datetime, broken_jobs: list[str]) -> "Night":
+    def of(
+        cls, project: Project, table: Table, started: datetime, broken_jobs: list[str], unreadable: Collection[str] = ()
+    ) -> "Night":
         failures = []
         unanswered = []
         outages = []
@@ -40,6 +43,9 @@ class Night:
                 elif reason or broken_jobs:
                     unanswered.append(failure)
         outages += [f"{job}: This part of the workflow broke. Its log says why." for job in broken_jobs]
+        if unreadable:
+            names = listed([Path(path).name for path in unreadable], NAMED_PROBES)
+            outages.append(f"These files in results/ cannot be read: {names}. Restore them, or move them away.")
         return cls(table, failures, unanswered, outages)
 
     def failures_in(self, row: Row) -> list[CellFailure]:

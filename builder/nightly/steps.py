@@ -62,7 +62,7 @@ def summarise(project: Project, jobs: str) -> int:
     """`jobs` is like "cell=success gpu=skipped"."""
     store = Store.of(project)
     table = tabulate(project, store, project.matrix.cells)
-    night = Night.of(project, table, actions.started(), _broken_jobs(jobs, store))
+    night = Night.of(project, table, actions.started(), _broken_jobs(jobs), store.unreadable)
     text = describe(night, actions.run_url())
 
     sections = [text.markdown, for_markdown(night.table)]
@@ -86,11 +86,8 @@ def summarise(project: Project, jobs: str) -> int:
     return 0 if all(failure.stands for failure in night.failures) else 1
 
 
-def _broken_jobs(jobs: str, store: Store) -> list[str]:
+def _broken_jobs(jobs: str) -> list[str]:
     results = dict(word.partition("=")[::2] for word in jobs.split())
-    # `publish` then refuses everything, with the exit code that its step takes for one refused cell.
-    if store.unreadable and results.get("publish") == "success":
-        results["publish"] = "failure"
     return [name for name, result in results.items() if result in ("failure", "cancelled")]
 
 

@@ -13,6 +13,7 @@ import jinja2
 from builder.errors import BadInput
 from builder.matrix import git
 from builder.matrix.cells import Cell
+from builder.nightly.actions import SECRET_PREFIX
 from builder.util import files
 from builder.util.text import listed
 from builder.util.user_text import read_text
@@ -46,7 +47,9 @@ class Workflow:
         )
         folder, _, file = self.matrix.rpartition("/")
         template = jinja.from_string(TEMPLATE.read_text("utf-8"))
-        return template.render(asdict(self), folder=folder or ".", file=file, name=name_of(self.matrix))
+        return template.render(
+            asdict(self), folder=folder or ".", file=file, name=name_of(self.matrix), secret_prefix=SECRET_PREFIX
+        )
 
 
 def name_of(matrix: str) -> str:
@@ -100,7 +103,7 @@ def _place(top: Path) -> Path:
 
 def _options_of(workflow: str) -> str:
     """Names the options without which a new workflow would do less than this one."""
-    signs = {"--publish": "torchmatrix publish", "--pages": "actions/deploy-pages"}
+    signs = {"--publish": " publish --to ", "--pages": "actions/deploy-pages"}
     options = [option for option, sign in signs.items() if sign in workflow]
     return f" To keep all that it does, use `init --ci {' '.join(options)}`." if options else ""
 

@@ -1,5 +1,6 @@
 """`init --ci`, and the job matrix."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from builder.nightly.actions import take_secrets
 from builder.nightly.workflow import OTHER_PLACE, PLACE, Workflow
 from tests.conftest import required
 from tests.support import Unavailable
+from tests.support.actions import as_texts, is_due
 from tests.support.samples import write_matrix
 
 ROOT = Path(__file__).parents[2]
@@ -99,7 +102,23 @@ def test_only_the_steps_that_probe_get_the_secrets_and_never_the_jobs_token(proj
     assert "secrets for `pass-env`: HF_TOKEN." in project.run("init", "--ci", "--publish").stderr
     steps = [step for job in yaml.safe_load(project.read(PLACE))["jobs"].values() for step in job["steps"]]
     given = {step["name"]: list(step["env"]) for step in steps if "secrets." in str(step)}
-    assert given == {"Build, push and probe": ["HF_TOKEN"], "Probe on the GPU": ["HF_TOKEN"]}
+    assert given == {name: ["TORCHMATRIX_SECRET_HF_TOKEN"] for name in ("Build, push and probe", "Probe on the GPU")}
+
+
+@pytest.mark.parametrize(("secret", "expected"), [("", "the runner's"), ("the repository's", "the repository's")])
+def test_only_a_secret_that_exists_replaces_the_runners_own_value(monkeypatch, secret, expected):
+    step = yaml.safe_load(Workflow("matrix.yaml", ".", secrets=["HF_TOKEN"]).text())["jobs"]["gpu"]["steps"][-2]
+    variables = {"HF_TOKEN": "the runner's"} | as_texts(step["env"], {"secrets.HF_TOKEN": secret})
+    monkeypatch.setattr(os, "environ", variables)
+    take_secrets()
+    assert variables == {"HF_TOKEN": expected}
+
+
+@pytest.mark.parametrize(("runners", "expected"), [("", False), ("[]", False), ("[ ]", False), ('["h100"]', True)])
+def test_the_gpu_job_runs_only_with_a_runner(runners, expected):
+    job = yaml.safe_load(Workflow("matrix.yaml", ".").text())["jobs"]["gpu"]
+    context = {"needs.plan.outputs.matrix": "{}", "vars.TORCHMATRIX_GPU_RUNNERS": runners}
+    assert bool(is_due(job, context, all_went_well=True)) == expected
 
 
 def test_a_second_init_loses_nothing(project):

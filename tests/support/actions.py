@@ -26,13 +26,13 @@ OUTAGE = "report: Summarise, and fail on an outage"
 def evaluate(expression, context):
     def as_python(match):
         word = match[0]
-        if word[0] == "'" or word == "fromJSON":
+        if word[0] == "'" or word in ("fromJSON", "join"):
             return word
         return "False" if word == "cancelled()" else repr(context.get(word, ""))
 
     text = re.sub(r"'[^']*'|cancelled\(\)|[A-Za-z][\w.-]*", as_python, expression)
     text = re.sub(r"!(?!=)", " not ", text.replace("&&", " and ").replace("||", " or "))
-    return eval(text.strip(), {"fromJSON": json.loads})
+    return eval(text.strip(), {"fromJSON": json.loads, "join": ",".join})
 
 
 def expand(value, context):
@@ -125,7 +125,9 @@ def _entries(job, context):
         return [{}]
     if isinstance(matrix, str):
         return expand(matrix, context)["include"]
-    return [{key: value} for key, values in matrix.items() for value in expand(values, context)]
+    entries = [{key: value} for key, values in matrix.items() for value in expand(values, context)]
+    assert entries, "GitHub fails a job whose matrix is empty"
+    return entries
 
 
 class _Job:

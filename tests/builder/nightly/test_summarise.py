@@ -1,9 +1,13 @@
-"""The step that ends a night: its exit code, and what it leaves for the artifact `report`."""
+"""The steps that end a night: their exit codes, and what they leave for the artifact `report`."""
+
+from unittest.mock import Mock
 
 import pytest
 
-from builder.errors import Outage
+from builder.cli.main import torchmatrix
+from builder.errors import Outage, Refused
 from builder.nightly import steps
+from builder.publish.publisher import Publisher
 from tests.builder.report.lab import Lab, healthy
 
 MATRIX = """
@@ -39,8 +43,23 @@ def test_the_whole_site_goes_to_pages_and_none_of_the_users_files(lab, tmp_path)
     assert files_in(tmp_path / "site/report") == written
 
 
-def test_a_result_that_keeps_everything_from_being_published_is_no_green_night(lab):
-    assert steps.summarise(lab.project, "publish=success") == 0
+def run(lab, *words):
+    return torchmatrix.main([*words, "--matrix", str(lab.root / "matrix.yaml")], standalone_mode=False)
+
+
+def test_a_result_that_cannot_be_read_is_no_green_night(lab, tmp_path):
+    assert (run(lab, "report", "--fail-on", "failure"), steps.summarise(lab.project, "cell=success")) == (0, 0)
     (lab.root / "results/metrics.json").write_text("{")
-    assert steps.summarise(lab.project, "cell=success") == 0
-    assert steps.summarise(lab.project, "publish=success") == Outage.exit_code
+    assert (run(lab, "report"), run(lab, "report", "--fail-on", "failure")) == (0, 1)
+    assert steps.summarise(lab.project, "cell=success") == Outage.exit_code
+    assert "cannot be read: metrics.json" in (tmp_path / "GITHUB_STEP_SUMMARY").read_text()
+
+
+def test_publishing_takes_a_refusal_but_neither_a_crash_nor_an_outage(lab, monkeypatch):
+    def publish(error):
+        monkeypatch.setattr(Publisher, "publish", Mock(side_effect=error))
+        return run(lab, "nightly", "publish", "--to", "registry.example/images", "--require", "cpu")
+
+    assert (publish(Refused("No.")), publish(Outage("Down."))) == (0, Outage.exit_code)
+    with pytest.raises(KeyError):
+        publish(KeyError("a bug"))
