@@ -136,6 +136,6 @@ def test_recommend_prints_cures_and_remedies(shipped_site, project):
         done = project.run("recommend", "--matrix", shipped_site.root / "matrix.yaml", "--gpu", *asked, code=code)
         return " ".join(done.stdout.split())
 
-    assert "Cure: Use torch 2.2 or later, built for CUDA 12.1 or later" in printed("T4", "--torch", "1.13", code=0)
+    assert "Cure: Use a torch built for CUDA 12.1 or later" in printed("T4", "--torch", "1.13", code=0)
     assert "Cure: Decompose such matrices on the CPU" in printed("K80", code=0)
     assert "What would work: Update the driver to 570" in printed("5090", "--driver", "535", code=1)

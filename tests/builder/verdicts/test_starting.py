@@ -221,13 +221,12 @@ def test_only_a_failure_to_start_gives_way_to_a_later_driver(failed, passed_on, 
 def test_each_wheel_that_the_cure_of_cusolvers_crash_admits_has_kernels_and_no_heap_fault(gpu):
     stack = Judge(cell("cu117"), Evidence()).stack
     cure = Cures(stack, []).of_reason(Reason("cusolver-syevd", ""), target(gpu))
-    oldest_torch = re.search(r"torch (\d\.\d+) or later", cure)
     lowest, highest = re.search(r"CUDA (\d+\.\d)(?: to (\d+\.\d))?", cure).groups("99")
     admitted = [
         wheel
         for wheel in Wheels().made_for(parse(gpu))
         if numbers(lowest) <= numbers(toolkit(wheel.flavour)) <= numbers(highest)
-        and numbers(wheel.torch) >= numbers(oldest_torch[1] if oldest_torch else "0")
+        and f"not torch {wheel.torch}," not in cure
     ]
     assert admitted
     assert [wheel for wheel in admitted if wheel.has_kernels(parse(gpu).capability, stack.platform) is False] == []

@@ -3,6 +3,9 @@
 from probes.protocol.faults.conditions import When
 from probes.protocol.faults.model import Call, Cure, Failure, Fault
 
+# The crash is attention-backward-heap.
+_NOT_2_1 = "but not torch 2.1, which crashes on some CPUs; the base image's CUDA makes no difference"
+
 FAULTS = (
     Fault(
         "magma-singular-k80",
@@ -40,16 +43,11 @@ FAULTS = (
                 When(cuda="12.1", cusolver="<11.4.5"),
             ),
             Cure(
-                "Use torch 2.2 or later, built for CUDA 12.1 to 12.6, since later builds may lack this GPU's kernels; "
-                "the base image's CUDA makes no difference",
+                f"Use a torch built for CUDA 12.1 to 12.6, which keep this GPU's kernels, {_NOT_2_1}",
                 When(capability="<7.5"),
                 to=When(cuda=">=12.1"),
             ),
-            # torch 2.1 has such a build too, and attention-backward-heap with it.
-            Cure(
-                "Use torch 2.2 or later, built for CUDA 12.1 or later; the base image's CUDA makes no difference",
-                to=When(cuda=">=12.1"),
-            ),
+            Cure(f"Use a torch built for CUDA 12.1 or later, {_NOT_2_1}", to=When(cuda=">=12.1")),
             Cure("Decompose such matrices on the CPU"),
         ),
         errors=(r"CUSOLVER_STATUS_EXECUTION_FAILED[\s\S]{0,40}cusolverDn[XSD]syevd", "syevd ... illegal memory access"),
