@@ -10,6 +10,7 @@ from typing import Any
 
 import docker
 import docker.errors
+from docker.utils import version_gte
 
 from builder.errors import Outage, Refused
 from builder.matrix.cells import Cell
@@ -31,6 +32,8 @@ from builder.util.tool_failures import diagnose, persist
 CONFLICT = 409
 # The containerd store keeps each layer both unpacked and compressed.
 CONTAINERD_COPIES = 1.6
+# Earlier engines ignore `unpack=false`, and unpack beside BuildKit's own copy: https://github.com/moby/moby/pull/51493
+API_THAT_PUTS_OFF_UNPACKING = "1.52"  # Engine 29
 
 
 class Docker(Engine):
@@ -155,7 +158,7 @@ class Docker(Engine):
             return buildx.build(self._builder, [*options, buildx.QUICK_EXPORT], context, task)
 
         def build_heavy_as(name: str) -> None:
-            # It is unpacked by the build that starts from it, when BuildKit's own copy has gone.
+            # The build that starts from it unpacks it, once for all cells, when BuildKit's own copy has gone.
             only_heavy = [f"--target={HEAVY_STAGE}", f"{buildx.QUICK_EXPORT},unpack=false"]
             handle, _ = buildx.build(self._builder, [*options, *only_heavy], context, task)
             self._tag(handle, name)
@@ -238,7 +241,10 @@ class Docker(Engine):
         return containerd_folder(self._info) if self._containerd else root
 
     def disk_factor(self) -> float:
-        return CONTAINERD_COPIES if self._containerd else 1
+        if not self._containerd:
+            return 1
+        unpacks_late = version_gte(self.client.api.api_version, API_THAT_PUTS_OFF_UNPACKING)
+        return CONTAINERD_COPIES if unpacks_late else CONTAINERD_COPIES + 1
 
     def execute(self, handle: str, job: Job, task: Task) -> processes.Finished:
         return docker_containers.execute(self.client, handle, job, task)

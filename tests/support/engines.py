@@ -82,6 +82,13 @@ def store_of(client):
     return "containerd" if "containerd" in str(client.info()["DriverStatus"]) else "classic"
 
 
+def copies_of_a_layer(client):
+    """At the peak of a build: unpacked, on the containerd store also compressed, and there before 29 in the cache."""
+    if store_of(client) == "classic":
+        return 1
+    return 1.6 if int(client.version()["Version"].partition(".")[0]) >= 29 else 2.6
+
+
 def config_digest(client, name):
     """What identifies an image on both stores. Only the classic one has it as the image's id."""
     image = client.images.get(name)

@@ -20,7 +20,7 @@ from builder.runtimes.registry import MANIFEST_TYPES
 from builder.util.progress import Task
 from tests.conftest import required
 from tests.e2e.test_bisect import CHECK, TORCH
-from tests.support.engines import config_digest, private_engine
+from tests.support.engines import config_digest, copies_of_a_layer, private_engine
 from tests.support.evidence import probe, result, whole
 from tests.support.registry import registry as running_registry
 from tests.support.samples import read_lock, write_matrix, write_site
@@ -187,14 +187,15 @@ def test_a_record_without_its_config_digest_is_made_anew(project, cell):
     assert len(project.run("prune", "--all", "--runtime=docker", "--format=json").json) == 2
 
 
-def test_the_disk_check_counts_every_copy_in_containerds_folder(project, containerd, cell):
+def test_the_disk_check_counts_every_copy_in_containerds_folder(project, containerd, client, cell):
     write_matrix(project, {"name": cell, "cuda": "cpu", "torch": "2.4"})
     project.run("lock")
     lock = read_lock(project, cell)
     lock["wheels"]["packages"][0]["megabytes"] = 10**9
     project.write(f"images/{cell}/lock.json", json.dumps(lock))
     refusal = project.run("build", code=3).stderr
-    assert f"needs at least 3040000.0 GB in {containerd.folder}/data/containerd," in refusal
+    needed = 1_900_000 * copies_of_a_layer(client)
+    assert f"needs at least {needed:.1f} GB in {containerd.folder}/data/containerd," in refusal
 
 
 @pytest.mark.slow

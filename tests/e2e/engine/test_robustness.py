@@ -174,8 +174,8 @@ def test_a_small_disk_a_full_disk_and_a_dying_engine_are_outages(project, engine
     project.run("lock")
     lock = project.read(f"images/{cell}/lock.json")
     project.write(f"images/{cell}/lock.json", lock.replace('"name": "small",', '"name": "small", "megabytes": 900,'))
-    needed = {"classic": 1.7, "containerd": 2.7}[store_of(engine)]
-    assert f"needs at least {needed} GB" in project.run("build", code=3).stderr
+    needed = 0.9 * 1.9 * copies_of_a_layer(engine)
+    assert f"needs at least {needed:.1f} GB" in project.run("build", code=3).stderr
     project.write(f"images/{cell}/lock.json", lock)
 
     pypi.add(wheel("small", "2.0", files={"zeros.bin": bytes(250_000_000)}, compressed=True))
