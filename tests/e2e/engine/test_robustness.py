@@ -14,7 +14,7 @@ import pytest
 
 from builder.runtimes import build_cache, docker_api
 from tests.conftest import required
-from tests.support.engines import image_bytes, private_engine, store_of
+from tests.support.engines import copies_of_a_layer, image_bytes, private_engine, store_of
 from tests.support.index import Index, TorchIndex
 from tests.support.samples import module, write_matrix, write_site
 from tests.support.wheels import wheel
