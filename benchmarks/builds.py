@@ -1,7 +1,7 @@
 """Builds four cu121 cells from cold with torchmatrix, with pip and with uv, and prints the ratios.
 
 Needs root, 45 GB of disk and an hour. It starts an engine of its own, since it empties it between recipes.
-`--against uv --rounds 1 --ratios-only` takes a quarter of that time. `--store containerd` needs 70 GB, and three
+`--against uv --rounds 1 --ratios-only` takes a quarter of that time. `--store containerd` needs 75 GB, and three
 times as long.
 """
 
@@ -104,7 +104,13 @@ class Bench:
         return run(sys.executable, "-m", "builder", *arguments, *site, cwd=self.folder)
 
     def disk(self) -> float:
-        return int(run("du", "-sxB1", self.folder / "engine/data").split()[0]) / 1e9
+        command = ("du", "-sxB1", str(self.folder / "engine/data"))
+        # containerd removes a build's leftovers in the background, and du fails while files vanish.
+        for _ in range(30):
+            if not subprocess.run(command, capture_output=True, check=False).returncode:
+                break
+            time.sleep(1)
+        return int(run(*command).split()[0]) / 1e9
 
     def make_cold(self) -> None:
         for image in set(run("docker", "images", "--format={{.Repository}}:{{.Tag}}").split()) - {self.base}:
