@@ -7,11 +7,17 @@ python scripts/screenshot.py report phone.png --page 'index.html?gpu=V100' --wid
 import argparse
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from playwright.sync_api import sync_playwright  # type: ignore[import-not-found, unused-ignore]
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-gpu"]
+SITE = "https://example.org/"
+
+
+def _file_of(url: str) -> str:
+    return urlsplit(url).path.lstrip("/")
 
 
 def main() -> None:
@@ -36,7 +42,9 @@ def main() -> None:
             device_scale_factor=options.scale,
             color_scheme="dark" if options.dark else "light",
         )
-        page.goto(f"{options.report.resolve().as_uri()}/{options.page}")
+        # The page's commands hold its own address, which should not be a path of this machine.
+        page.route(f"{SITE}**", lambda route: route.fulfill(path=options.report / _file_of(route.request.url)))
+        page.goto(SITE + options.page)
         bottom = "(document.querySelector('#grid') ?? document.body).getBoundingClientRect().bottom"
         height = options.height or page.evaluate(bottom) + 24
         page.screenshot(
