@@ -56,6 +56,12 @@ def test_the_picker_answers_as_recommend_does(visit, nights, project):
     assert "--gpus" not in page.inner_text("#answer .command code")
 
 
+def test_backticks_in_a_picked_reason_are_code(visit):
+    page = visit("cells/cu121-torch2.4.html?gpu=V100&driver=470")
+    assert "cuda-compat: true" in shown(page, "#picked .reasons code")
+    assert "`" not in page.inner_text("#picked")
+
+
 def test_the_picker_says_when_nothing_works_or_the_link_is_unknown(visit):
     page = visit("index.html?gpu=rtx5090&driver=535.104.05")
     assert "No image here can work on the RTX 5090 on driver 535" in page.inner_text("#answer")
