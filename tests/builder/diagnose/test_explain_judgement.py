@@ -212,7 +212,7 @@ def test_a_cpu_builds_error_beside_a_cuda_build_means_two_torches():
         (f"torch 2.4.1+cu121, driver 472.12, in WSL2\n{UNSEEN}", "upgrade the driver in Windows"),
         (
             "torch==2.0.1+cu118\ntorchvision==0.15.2\nAttributeError: module 'torch' has no attribute 'float8_e4m3fn'",
-            "pip install torch==2.1.2+cu118 torchvision==0.16.2+cu118",
+            "pip install torch==2.2.2+cu118 torchvision==0.17.2+cu118",
         ),
         ("C:\\work> python fit.py\nRuntimeError: Numpy is not available", 'pip install "numpy<2"'),
         (f"torch 1.7.1+cu102, driver 418.67\n{UNSEEN}", "Upgrade the driver"),
