@@ -134,7 +134,7 @@ def _index_values(table: Table, changes: list[Change] | None) -> dict[str, Any]:
 def _best_known_gpu(table: Table) -> Target | None:
     """What the picker shows first: the GPU of the matrix with the best verdict, in the most cells."""
 
-    def best_verdict(target: Target) -> tuple[tuple[int, int, int], int]:
+    def best_verdict(target: Target) -> tuple[tuple[int, ...], int]:
         ranks = [row.verdicts[target.name].rank for row in table.rows if target.name in row.verdicts]
         best = min(ranks)
         return best, -ranks.count(best)
