@@ -9,7 +9,7 @@ import yaml
 from tests.e2e.slurm import lab
 from tests.support.actions import FAILURE, OUTAGE, Repository
 from tests.support.github import Artifact, GitHub
-from tests.support.library import WAIVERS, pytest_wheels, stub_torch
+from tests.support.library import TAGGED_BUILD, WAIVERS, pytest_wheels, stub_torch
 from tests.support.projects import commit, git, write_files
 from tests.support.samples import write_site
 from tests.support.wheels import wheel
@@ -18,31 +18,8 @@ pytestmark = pytest.mark.slow
 
 TOKEN = "opensesame-0123456789"
 OLD_API = "def old_api(): return 1\n"
-# An in-tree back end, which takes its version as setuptools-scm does in a build without git.
 LIBRARY = {
-    "pyproject.toml": """
-        [build-system]
-        requires = ["setuptools-scm"]
-        build-backend = "backend"
-        backend-path = ["."]
-        [project]
-        name = "demo"
-        dynamic = ["version"]
-        dependencies = ["torch", "helper"]
-    """,
-    "backend.py": """
-        import os, zipfile
-
-        def build_wheel(folder, config_settings=None, metadata_directory=None):
-            version = next(value for name, value in os.environ.items() if "SCM_PRETEND_VERSION" in name)
-            name, info = f"demo-{version}-py3-none-any.whl", f"demo-{version}.dist-info"
-            with zipfile.ZipFile(os.path.join(folder, name), "w") as wheel:
-                wheel.write("src/demo.py", "demo.py")
-                wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\\nName: demo\\nVersion: {version}\\n")
-                wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-                wheel.writestr(f"{info}/RECORD", "")
-            return name
-    """,
+    **TAGGED_BUILD,
     "src/demo.py": "import torch\n\ndef answer(token):\n    return torch.old_api()\n",
     "tests/test_demo.py": """
         import importlib.metadata, os

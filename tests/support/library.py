@@ -8,6 +8,32 @@ from tests.support.wheels import wheel
 
 FAMILIES = sorted({name.partition("/")[0] for name in built_in_probes()})
 WAIVERS = [{"probe": family, "reason": "The torch is a stub"} for family in FAMILIES]
+# An in-tree back end, which takes its version as setuptools-scm does in a build without git.
+TAGGED_BUILD = {
+    "pyproject.toml": """
+        [build-system]
+        requires = ["setuptools-scm"]
+        build-backend = "backend"
+        backend-path = ["."]
+        [project]
+        name = "demo"
+        dynamic = ["version"]
+        dependencies = ["torch", "helper"]
+    """,
+    "backend.py": """
+        import os, zipfile
+
+        def build_wheel(folder, config_settings=None, metadata_directory=None):
+            version = next(value for name, value in os.environ.items() if "SCM_PRETEND_VERSION" in name)
+            name, info = f"demo-{version}-py3-none-any.whl", f"demo-{version}.dist-info"
+            with zipfile.ZipFile(os.path.join(folder, name), "w") as wheel:
+                wheel.write("src/demo.py", "demo.py")
+                wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\\nName: demo\\nVersion: {version}\\n")
+                wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+                wheel.writestr(f"{info}/RECORD", "")
+            return name
+    """,
+}
 
 
 def stub_torch(version, *, more="", **options):

@@ -13,11 +13,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from builder.report.carried import launcher
 from tests.support.browser import chromium, serving
 from tests.support.forge import forge_in
+from tests.support.library import TAGGED_BUILD, WAIVERS, stub_torch
 from tests.support.projects import write_files
 from tests.support.repositories import git
 from tests.support.samples import locked_versions, module, write_matrix, write_site
+from tests.support.wheels import Distribution
 
 SYSTEM_PYTHON = Path("/usr/bin/python3")
 # How this machine reaches its engine and its package index, which any machine has to know.
@@ -137,35 +140,8 @@ def test_unpublished_cells_are_built_and_the_other_commands_run(project, pypi, c
     assert "numpy<2" in visitor.run(explain, "torch 2.1.0, numpy 2.0.0\nRuntimeError: Numpy is not available\n\x04")
 
 
-LIBRARY = {
-    "pyproject.toml": """
-        [build-system]
-        requires = ["setuptools-scm"]
-        build-backend = "backend"
-        backend-path = ["."]
-        [project]
-        name = "widgets"
-        dynamic = ["version"]
-        dependencies = ["small"]
-    """,
-    # Like setuptools-scm's, it takes the version that it is told.
-    "backend.py": """
-        import os, zipfile
-
-        def build_wheel(folder, config_settings=None, metadata_directory=None):
-            version = os.environ["SETUPTOOLS_SCM_PRETEND_VERSION"]
-            name, info = f"widgets-{version}-py3-none-any.whl", f"widgets-{version}.dist-info"
-            with zipfile.ZipFile(os.path.join(folder, name), "w") as wheel:
-                wheel.writestr("widgets.py", open("widgets.py").read() + f"__version__ = {version!r}")
-                wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\\nName: widgets\\nVersion: {version}\\n")
-                wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-                wheel.writestr(f"{info}/RECORD", "")
-            return name
-    """,
-    "widgets.py": "WORD = 'committed'\n",
-    ".gitignore": "site.yaml\n",
-}
-ASK_LIBRARY = "python -c 'import widgets as w; print(w.WORD, w.__version__)'; " + ASK
+LIBRARY = TAGGED_BUILD | {"src/demo.py": "WORD = 'committed'\n", ".gitignore": "site.yaml\n"}
+ASK_LIBRARY = "python -c 'import demo, importlib.metadata as m; print(demo.WORD, m.version(\"demo\"))'; " + ASK
 
 
 @pytest.mark.slow
@@ -174,11 +150,15 @@ def test_a_library_is_fetched_from_its_host_and_built_as_the_night_tested_it(
 ):
     name = cells[0]
     matrix = yaml.safe_load(project.read("matrix.yaml"))
-    probe = {"name": "imports", "command": "python -c 'import widgets'"}
-    matrix["matrix"][0] |= {"torch": "latest", "python": "3.11", "project": "..", "packages": [], "probes": [probe]}
+    probe = {"name": "imports", "command": "python -c 'import demo'"}
+    matrix["matrix"][0] |= {"torch": "latest", "python": "3.11", "project": "..", "probes": [probe]}
+    matrix["defaults"]["waive"] = WAIVERS
     (project.path / "matrix.yaml").unlink()
     write_files(project.path, LIBRARY | {"ci/matrix.yaml": yaml.safe_dump(matrix)})
-    pypi.add(module("setuptools-scm", "8.0"))
+    pypi.add(
+        *(module(each, "1.0") for each in ("helper", "setuptools", "setuptools-scm", "wheel", "ninja", "packaging"))
+    )
+    pypi.add(Distribution("pip", launcher.PIP.split("-")[1], launcher.PIP, launcher.fetch_pip()))  # it runs the build
     project.env["TORCHMATRIX_MATRIX"] = "ci/matrix.yaml"
     visitor.env["TORCHMATRIX_SITE"] = project.env["TORCHMATRIX_SITE"]
 
@@ -189,7 +169,7 @@ def test_a_library_is_fetched_from_its_host_and_built_as_the_night_tested_it(
         git(project.path, "tag", "v1.2.3")
         # The night tests what is newer than the commit's lock. Still newer releases come before the visitor does.
         pypi.add(module("small", "2.0"))
-        torch_index.add(module("torch", "2.5.0+cpu"))
+        torch_index.add(stub_torch("2.5.0+cpu"))
         project.run("lock", "--upgrade", "--cell", name)
         project.run("run", "--only", "user", "--cell", name)
         pypi.add(module("small", "3.0"))
