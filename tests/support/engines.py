@@ -40,8 +40,8 @@ class PrivateEngine:
             self.docker("load", stdin=saved.stdout)
 
     def megabytes(self):
-        """What it takes on disk."""
-        return int(subprocess.check_output(["du", "-sxm", self.folder / "data"]).split()[0])
+        """What it takes on disk, without its databases, which grow by megabytes and never shrink."""
+        return int(subprocess.check_output(["du", "-sxm", "--exclude=*.db", self.folder / "data"]).split()[0])
 
 
 @contextlib.contextmanager
