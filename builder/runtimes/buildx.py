@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from builder.errors import BuildFailed, Outage
@@ -12,6 +13,9 @@ from builder.util.tool_failures import diagnose, persist
 # The containerd store compresses every layer as it builds. zstd is a little quicker still, but these very blobs are
 # pushed, and Docker before 23 cannot pull that.
 QUICK_EXPORT = "--output=type=image,compression=gzip,compression-level=1"
+# What a build ends with on the containerd store when any cache is removed while it runs.
+LOST_ITS_CACHE = re.compile(r"failed to solve: not found$", re.MULTILINE)
+ATTEMPTS = 3
 
 
 def own_builder() -> str:
@@ -32,7 +36,12 @@ def build(builder: str, options: list[str], context: Path, task: Task) -> tuple[
         command = ["docker", "buildx", "build", f"--builder={builder}", "--progress=plain", *options]
         # An attestation would wrap the image in an index that differs with every build.
         env = os.environ | {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
-        done = persist([*command, f"--metadata-file={metadata}", context], task, env=env)
+        for _ in range(ATTEMPTS):
+            done = persist([*command, f"--metadata-file={metadata}", context], task, env=env)
+            if not (done.code and LOST_ITS_CACHE.search(done.output)):
+                break
+        else:
+            raise Outage("Docker's build cache was removed during the build. Run again once no `prune` is running.")
         if done.code:
             raise diagnose(done.output, BuildFailed("The image does not build. Mend the step that failed:"))
         digests = json.loads(metadata.read_bytes())

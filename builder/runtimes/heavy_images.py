@@ -65,7 +65,10 @@ class HeavyImages:
             task.log("waiting for the cells that may share its layers")
         joined.ended.wait()
         with self._turn:
-            build_cache.remove(self._client, build_cache.marked(build_cache.records(self._client), joined.marks))
+            records = build_cache.records(self._client)
+            # A removal can fail any build that is running, the user's own too. The cache then waits for `prune`.
+            if not any(record["InUse"] for record in records):
+                build_cache.remove(self._client, build_cache.marked(records, joined.marks))
 
     def unused(self) -> list[str]:
         """The names of those that no other image is built on."""
