@@ -19,11 +19,7 @@ CacheRecord = dict[str, Any]
 def records(client: docker.DockerClient) -> list[CacheRecord]:
     with engine_calls():
         usage = docker_api.get(client, "system/df", type="build-cache", verbose="1").json()
-    return records_in(usage)
-
-
-def records_in(usage: dict[str, Any]) -> list[CacheRecord]:
-    """The records in a verbose reply to `system/df`. Version 1.52 of the API moved them."""
+    # Version 1.52 of the API moved them.
     found: list[CacheRecord] | None = usage.get("BuildCacheUsage", {}).get("Items") or usage.get("BuildCache")
     return found or []
 

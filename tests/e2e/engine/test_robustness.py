@@ -12,7 +12,7 @@ from pathlib import Path
 import docker
 import pytest
 
-from builder.runtimes import build_cache, docker_api
+from builder.runtimes import build_cache
 from tests.conftest import required
 from tests.support.engines import copies_of_a_layer, image_bytes, private_engine, store_of
 from tests.support.index import Index, TorchIndex
@@ -228,8 +228,7 @@ def test_a_dry_run_lists_what_prune_then_removes(project, engine, standins, pypi
 
     def state():
         with contextlib.closing(docker.DockerClient(project.env["DOCKER_HOST"])) as client:
-            usage = docker_api.get(client, "system/df", verbose="1").json()
-            cache = {record["ID"]: record["Description"] for record in build_cache.records_in(usage)}
+            cache = {record["ID"]: record["Description"] for record in build_cache.records(client)}
             images = {image["Id"]: str(image["RepoTags"]) for image in client.api.images(all=True)}
         cache |= {name: tags for name, tags in images.items() if build_cache.HEAVY_REPOSITORY in tags}
         return images.keys() - cache.keys(), cache
