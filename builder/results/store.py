@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -49,7 +50,7 @@ class Store:
         self._summaries: dict[str, list[Summary]] = {}
         self._records: dict[str, Record | None] = {}
         self._of_doctor: list[str] = []
-        self._listing = Listing()  # the last one
+        self._last_listing = Listing()  # for `reported_files`, which is spared a listing of its own
 
     @classmethod
     def of(cls, project: Project) -> "Store":
@@ -109,18 +110,18 @@ class Store:
     def records(self) -> list[Record]:
         """Every build record, oldest first. A push adds a record of the same build, with one more digest."""
         paths = self._list().records
-        self._read_records()
+        self._read_records(paths)
         records = filter(None, map(self._records.get, paths))
         return sorted(records, key=lambda record: (record.built, len(record.digests), bool(record.withheld)))
 
-    def _read_records(self) -> None:
-        self._records |= {path: self._record(path) for path in self._listing.records if path not in self._records}
+    def _read_records(self, paths: list[str]) -> None:
+        self._records |= {path: self._record(path) for path in paths if path not in self._records}
 
     def summaries(self) -> list[Summary]:
         """Every result that is evidence, oldest first. A second copy is dropped, but not one that shares an id."""
-        paths = self._list().results
-        self._read([path for path in paths if path not in self._summaries])
-        stored = [summary for path in paths for summary in self._summaries[path]]
+        listing = self._list()
+        self._read([path for path in listing.results if path not in self._summaries], listing.records)
+        stored = [summary for path in listing.results for summary in self._summaries[path]]
         by_id: dict[str, list[Summary]] = {}
         for summary in self._tied_to_cells(stored):
             namesakes = by_id.setdefault(summary.id, [])
@@ -129,13 +130,13 @@ class Store:
         distinct = (summary for namesakes in by_id.values() for summary in namesakes)
         return sorted(distinct, key=lambda summary: (summary.started, summary.id))
 
-    def _read(self, paths: list[str]) -> None:
+    def _read(self, paths: list[str], records: list[str]) -> None:
         contents = workers.mapped(
             _summaries_or_problem,
             paths,
             workers=len(paths) // WORTH_A_WORKER,
             at_a_time=FILES_AT_A_TIME,
-            while_waiting=self._read_records,  # which would take longer to hand over than to read
+            while_waiting=partial(self._read_records, records),  # which would take longer to hand over than to read
         )
         for path, content in zip(paths, contents, strict=True):
             summaries = [] if isinstance(content, str) else content
@@ -152,7 +153,7 @@ class Store:
         """The files with reported environments, each with whether it lies in a folder for other people's files."""
         if not self._summaries:
             self.summaries()
-        listing = self._listing
+        listing = self._last_listing
         paths = dict.fromkeys([*self._of_doctor, *filter(_starts_as_doctors, listing.others)], False)
         for folder in listing.reported:
             for path in files_in(folder):
@@ -187,11 +188,13 @@ class Store:
             yield summary
 
     def _list(self) -> Listing:
-        self._listing = Listing()
+        """Cells that are built at once share a store, so each call fills a listing of its own."""
+        listing = Listing()
         for top in filter(None, (self.folder, self._spare)):
             if os.path.lexists(top):
-                self._listing.add_folder(str(top), self._skip_folder)
-        return self._listing
+                listing.add_folder(str(top), self._skip_folder)
+        self._last_listing = listing
+        return listing
 
     def _skip_folder(self, path: str, error: OSError | None) -> None:
         self._skip(path, problem(error) if error else "it is a broken link")
