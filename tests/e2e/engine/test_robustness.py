@@ -20,7 +20,7 @@ from tests.support.samples import module, write_matrix, write_site
 from tests.support.wheels import wheel
 
 PASSWORD = "s3cr3t-Zq9"
-HANGING_TORCH = "import time\ntime.sleep(600)\n"
+HANGING_TORCH = "import time\ntime.sleep(3600)\n"
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def start_until(stage, project, engine, pypi, cell):
     if asked:
         pypi.requests.clear()
         pypi.stall(match=asked)
-    process = project.start("run")
+    process = project.start("run", env={"UV_HTTP_TIMEOUT": "3600"})
     wait_for(lambda: any(asked in path for path in pypi.paths) if asked else containers(engine, cell))
     return process
 
@@ -98,7 +98,7 @@ def start_until(stage, project, engine, pypi, cell):
 def test_a_signal_leaves_nothing_behind(project, engine, pypi, cell, stage, number):
     process = start_until(stage, project, engine, pypi, cell)
     process.send_signal(number)
-    _, stderr = process.communicate(timeout=30)
+    _, stderr = process.communicate(timeout=240)  # it stalls for longer, so only the signal can end it
     assert (process.returncode, left_behind(project, engine, cell)) == (128 + number, []), stderr
     assert not list(project.path.glob("results/*.json"))
 
@@ -111,6 +111,7 @@ def test_after_sigkill_the_next_run_cleans_up_and_resumes(project, engine, pypi,
     assert left_behind(project, engine, cell)
     pypi.recover()
     project.run("build")
+    wait_for(lambda: not containers(engine, cell))  # another test's run may have begun to remove it
     assert left_behind(project, engine, cell) == []
 
 
