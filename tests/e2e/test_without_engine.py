@@ -1,3 +1,4 @@
+import contextlib
 import os
 import platform
 import pty
@@ -107,12 +108,18 @@ def test_a_corrupt_result_is_named_and_skipped(project):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_a_live_line(project, pypi, torch_index):
     torch_index.add(module("torch", "9.0.0+cpu"))
-    torch_index.stall(seconds=1, times=1)
+    torch_index.stall()
     write_site(project, pypi, torch_index)
     write_matrix(project, BLOCK)
     ours, theirs = pty.openpty()
-    assert project.start("lock", stderr=theirs, env={"CI": None, "COLUMNS": None, "TERM": "xterm"}).wait() == 0
-    shown = os.read(ours, 100_000).decode()
-    os.close(ours), os.close(theirs)
-    assert shown.count("resolving wheels") > 1
-    assert "cell: resolving wheels" not in shown
+    process = project.start("lock", stderr=theirs, env={"CI": None, "COLUMNS": None, "TERM": "xterm"})
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # how Linux ends a terminal
+        while chunk := terminal.read(4096):
+            shown += chunk
+            if shown.count(b"resolving wheels") > 1:
+                torch_index.recover()
+    assert process.wait() == 0, shown
+    assert shown.count(b"resolving wheels") > 1
+    assert b"cell: resolving wheels" not in shown

@@ -28,7 +28,6 @@ class _Fault:
     match: str
     times: float
     status: int | None = None
-    seconds: float = 0
 
 
 class Index:
@@ -107,9 +106,9 @@ class Index:
         """Answer with `status` where the path contains `match`."""
         self._faults.append(_Fault(match, times, status=status))
 
-    def stall(self, seconds=120, *, match="", times=float("inf")):
-        """Hold back the answer where the path contains `match`, for `seconds` or until `recover()`."""
-        self._faults.append(_Fault(match, times, seconds=seconds))
+    def stall(self, *, match=""):
+        """Hold back the answer where the path contains `match`, until `recover()`."""
+        self._faults.append(_Fault(match, float("inf")))
 
     def recover(self):
         with self._lock:
@@ -125,10 +124,10 @@ class Index:
             fault = next((fault for fault in self._faults if fault.times and fault.match in request.path), None)
             if fault:
                 fault.times -= 1
+        if fault and fault.status:
+            return fault.status, b""
         if fault:
-            recovered.wait(fault.seconds)
-            if fault.status:
-                return fault.status, b""
+            recovered.wait()
         if self.password is not None:
             token = base64.b64encode(f"{self.user}:{self.password}".encode()).decode()
             if request.authorization != f"Basic {token}":

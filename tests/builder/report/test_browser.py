@@ -73,6 +73,7 @@ def test_the_picker_says_when_nothing_works_or_the_link_is_unknown(visit):
 
 def test_it_works_under_a_sub_path_and_copies_the_command(visit, served):
     page = visit("", served, permissions=["clipboard-read", "clipboard-write"])
+    page.evaluate("window.setTimeout = () => {}")  # or the button might read "Copy" again before it is seen
     page.click("#answer [data-copy]")
     page.get_by_role("button", name="Copied").wait_for()
     assert page.evaluate("navigator.clipboard.readText()") == page.text_content("#answer .command code")

@@ -133,10 +133,7 @@ def test_history_folds_equal_runs(lab):
 
 
 def test_old_results_are_not_held_in_memory(lab):
-    def peak_bytes_after(runs):
-        for _ in range(runs):
-            lab.run(CELL, *healthy(), environment={"notes": "x" * RESULT_BYTES})
-        lab.write_report(CELL)  # loads the templates, and summarises the new results
+    def peak_bytes():
         (lab.report / "index.html").unlink()
         tracemalloc.start()
         try:
@@ -144,6 +141,13 @@ def test_old_results_are_not_held_in_memory(lab):
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
+
+    def peak_bytes_after(runs):
+        for _ in range(runs):
+            lab.run(CELL, *healthy(), environment={"notes": "x" * RESULT_BYTES})
+        lab.write_report(CELL)  # loads the templates, and summarises the new results
+        # Now and then Python rebuilds its table of interned names, which takes megabytes.
+        return min(peak_bytes(), peak_bytes())
 
     with_two = peak_bytes_after(2)
     assert peak_bytes_after(12) < with_two + 3 * RESULT_BYTES

@@ -1,16 +1,24 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from builder.matrix.cells import Base, Cell, Waiver
 from builder.report.table import make_table
 from builder.report.text import for_markdown, for_terminal
 from builder.results.blocking import judged, today
 from builder.results.models import Result
 from builder.verdicts.evidence import Evidence
-from tests.support.evidence import probe, result
+from tests.support.evidence import NOW, probe, result
 
 CELL = Cell("cell", Base("b", "b", "b"), "2.4", "cu121", "3.11")
 RAN = result(probe("wrong", id="eigh/a[1]"), probe("wrong", id="sweep/b", blocking=False))
+
+
+@pytest.fixture(autouse=True)
+def one_day(monkeypatch):
+    """Midnight must not come between a waiver and its judgement."""
+    monkeypatch.setattr("builder.results.blocking.now", lambda: NOW)
 
 
 def blocking(ran, **rules):

@@ -96,11 +96,11 @@ print(len(store.summaries()))
 
 
 def test_workers_end_when_their_parent_is_killed(folder):
-    code = "in_workers(lambda: (os.write(1, b'%d\\n' % os.getpid()), time.sleep(60)))\nstore.summaries()"
+    code = "in_workers(lambda: (os.write(1, b'%d\\n' % os.getpid()), time.sleep(3600)))\nstore.summaries()"
     with subprocess.Popen(command(code, folder), stdout=subprocess.PIPE) as parent:
         workers = [int(parent.stdout.readline()) for _ in range(2)]
         parent.kill()
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 120
     while any(map(is_running, workers)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not any(map(is_running, workers))

@@ -92,7 +92,7 @@ def test_a_failed_push_leaves_the_moving_tag(lab):
     first = lab.passes(lab.build())
     lab.publish()
     lab.passes(lab.build())
-    script = f'#!/bin/sh\n{shutil.which("docker")} "$@"\nkill -TERM $PPID\nsleep 5\n'
+    script = f'#!/bin/sh\n{shutil.which("docker")} "$@"\nkill -TERM $PPID\nexec sleep 3600\n'
     lab.project.write("bin/docker", script).chmod(0o755)
     lab.publish(env={"PATH": f"{lab.project.path}/bin:{lab.project.env['PATH']}"}, code=143)
     assert lab.tagged() == json.loads(lab.project.read("known-good.json"))["images"][0]["image"] == first
