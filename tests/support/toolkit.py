@@ -1,18 +1,26 @@
-"""A stand-in for NVIDIA's container toolkit, and a private engine that calls it and has a rootless one's limits."""
+"""A stand-in for NVIDIA's container toolkit, and a rootless Docker that calls it."""
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from tests.e2e.slurm.cluster import until
 from tests.e2e.slurm.lab import TORCH
-from tests.support import Unavailable
+from tests.support.unprivileged import ordinary_user
 from tests.support.wheels import wheel
 
 ROOT = Path(__file__).parents[2]
+ENGINE_PROGRAMS = ("dockerd", "docker-proxy", "containerd", "containerd-shim-runc-v2", "runc")
+# It keeps the host's network, where the tests' indexes are.
+ROOTLESS = ("rootlesskit", "--net=host", "--copy-up=/etc", "--copy-up=/run", "--propagation=rslave")
+INSIDE_ROOTLESS = """
+rm -f /run/docker /run/containerd  # links to the system's folders, where the user may not write
+export ROOTLESSKIT_STATE_DIR=/none  # Docker 26 panics when RootlessKit tells it of no network driver
+exec engine "$0"
+"""
 # As a user's engine printed them in https://github.com/MauriceNino/dashdot/issues/1226
 REFUSAL = (
     "Auto-detected mode as 'legacy'\nnvidia-container-cli: requirement error: unsatisfied condition: cuda>={}, "
@@ -74,17 +82,23 @@ class Toolkit:
 @contextlib.contextmanager
 def engine_with_toolkit():
     """Gives the toolkit, and the variables with which a command uses it and its engine."""
-    if os.geteuid():
-        raise Unavailable("needs root, to start an engine")
-    with tempfile.TemporaryDirectory(prefix="tm-", dir="/tmp") as name:  # short, for the sockets' sake
-        toolkit = Toolkit(Path(name, "bin"))
-        variables = {"PATH": f"{toolkit.folder}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{name}/docker.sock"}
+    with ordinary_user() as user:
+        toolkit = Toolkit(user.home / "bin", user.python)
+        # The checkout and these programs may lie where only root can read.
+        for program in filter(None, map(shutil.which, [ROOT / ".ci/engine", *ENGINE_PROGRAMS])):
+            shutil.copy(program, toolkit.folder)
+        user.env["PATH"] = f"{toolkit.folder}:{user.env['PATH']}"
+        user.need("rootlesskit", "newuidmap")
+        folder = user.home / "engine"
+        variables = {"PATH": f"{toolkit.folder}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{folder}/docker.sock"}
         env = os.environ | variables
-        limits = ["prlimit", f"--memlock={1 << 16}", "setpriv", "--bounding-set=-sys_resource"]
-        with subprocess.Popen([*limits, ROOT / ".ci/engine", name], env=env, stderr=subprocess.DEVNULL) as daemon:
+        command = ["prlimit", f"--memlock={1 << 16}", *ROOTLESS, "sh", "-c", INSIDE_ROOTLESS, folder]
+        with subprocess.Popen(command, env=user.env, cwd=user.home, **user.identity) as daemon:
             try:
                 until(lambda: not subprocess.run(["docker", "info"], env=env, capture_output=True).returncode, "Docker")
+                assert "rootless" in subprocess.check_output(["docker", "info"], env=env, text=True)
                 yield toolkit, variables
             finally:
                 daemon.terminate()
-        subprocess.run(["umount", f"{name}/exec/netns/default"], capture_output=True)  # Docker leaves it after a build
+                daemon.wait()
+                user.run("rootlesskit", "rm", "-rf", folder)  # its files belong to mapped ids

@@ -1,4 +1,4 @@
-"""Starting a container with a GPU. Docker is real, and NVIDIA's toolkit and driver are stand-ins."""
+"""Starting a container with a GPU. Docker is real and rootless, and NVIDIA's toolkit and driver are stand-ins."""
 
 import os
 import shlex
@@ -10,6 +10,8 @@ from tests.conftest import required
 from tests.e2e.slurm.cluster import cluster as start_cluster
 from tests.support.samples import write_matrix, write_site
 from tests.support.toolkit import BROKEN, engine_with_toolkit, torch_that_needs_the_hook
+
+pytestmark = pytest.mark.cluster
 
 BASE = "test.invalid/cuda:12.1"
 OLD, NEW = ("525.147.05", "12.0"), ("535.216.01", "12.2")
@@ -56,7 +58,6 @@ def statuses(result):
     return {(probe["id"], probe["device"]): probe["status"] for probe in result["probes"]}
 
 
-@pytest.mark.slow
 def test_a_refusal_is_bad_until_the_driver_changes_and_a_broken_toolkit_is_an_outage(project, toolkit):
     refused = project.run("run", *FEW, code=1)
     (result,) = refused.json
@@ -82,7 +83,6 @@ def test_a_refusal_is_bad_until_the_driver_changes_and_a_broken_toolkit_is_an_ou
     assert "driver 525" in " ".join(project.run("probe", *FEW, code=1).stderr.split())
 
 
-@pytest.mark.slow
 def test_the_cure_ends_a_refusal_and_the_printed_command_starts_without_privileges(project, toolkit):
     project.run("run", *FEW, code=1)
     write_cell(project, env={"NVIDIA_DISABLE_REQUIRE": "1"})
@@ -100,7 +100,6 @@ def test_the_cure_ends_a_refusal_and_the_printed_command_starts_without_privileg
     assert "rlimit" in start("--ulimit=memlock=-1").stderr
 
 
-@pytest.mark.slow
 def test_a_refusal_does_not_fail_a_cpu_build(project, toolkit, torch_index):
     torch_index.add(torch_that_needs_the_hook("cpu"))
     write_cell(project, cuda="cpu")
@@ -108,7 +107,6 @@ def test_a_refusal_does_not_fail_a_cpu_build(project, toolkit, torch_index):
     assert set(statuses(result).values()) == {"pass"}
 
 
-@pytest.mark.cluster
 def test_a_refusal_comes_back_from_a_slurm_job(project, toolkit, pypi, torch_index):
     project.run("build")
     slurm = {"cpus": 1, "memory": "1G", "targets": {"any": {"gres": "gpu:v100:1"}}}
