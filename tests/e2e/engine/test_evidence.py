@@ -14,8 +14,9 @@ from tests.support.evidence import probe
 from tests.support.samples import write_matrix
 
 TRAIN = """\
-import pathlib, time, torch
-time.sleep(float(pathlib.Path("pause.txt").read_text()))
+import os, pathlib, time, torch
+while pathlib.Path("pause.txt").read_text() == "until told" and not os.path.exists("/go"):
+    time.sleep(0.05)
 raise SystemExit(int(torch.ones(3).sum() != int(pathlib.Path("config.yaml").read_text())))
 """
 REALLY_RUN = {"identity/import", "identity/torch", "eigh/rank-one"}
@@ -31,7 +32,7 @@ def store_other_passes(project, real_result):
 
 # To compress the image for a push takes longer than all the rest.
 @pytest.mark.parametrize("pushes", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_projects_life(project, standins, start_registry, pushes):
+def test_a_projects_life(project, engine, standins, start_registry, pushes):
     def run(*options, code=0):
         """The result, and the probes that it ran."""
         (result,) = project.run("run", "--format", "json", *options, code=code).json
@@ -49,7 +50,7 @@ def test_a_projects_life(project, standins, start_registry, pushes):
         return project.run("publish", *to, "--require", "cpu", *options, code=code)
 
     registry = start_registry()
-    for name, text in {"train.py": TRAIN, "config.yaml": "3", "pause.txt": "0"}.items():
+    for name, text in {"train.py": TRAIN, "config.yaml": "3", "pause.txt": "no"}.items():
         project.write(name, text)
     block = {"name": "test-life", "base": "cu118", "torch": "preinstalled"}
     block["probes"] = [{"name": "train", "command": "python train.py"}]
@@ -72,12 +73,14 @@ def test_a_projects_life(project, standins, start_registry, pushes):
 
     # What is saved during a run has not run.
     project.write("config.yaml", "3")
-    project.write("pause.txt", "3")
+    project.write("pause.txt", "until told")
     running = project.start("probe")
     assert "probing on the CPU" in running.stderr.readline()
-    while not any("/" in line for log in project.cache.rglob("test-life.log") for line in log.read_text().splitlines()):
-        time.sleep(0.02)
-    project.write("pause.txt", "0.0")
+    while not (started := engine.api.containers(filters={"label": "torchmatrix.cell=test-life"})):
+        assert running.poll() is None, running.stderr.read()
+        time.sleep(0.05)
+    project.write("pause.txt", "no more")
+    engine.containers.get(started[0]["Id"]).exec_run(["touch", "/go"], user="root")
     assert "pause.txt changed during the run" in running.communicate()[1]
     assert (verdict()["verdict"], "user/train" in verdict()["reasons"][0]["text"]) == ("likely", True)
     publish(code=1)
