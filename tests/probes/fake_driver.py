@@ -3,7 +3,6 @@
 import ctypes
 import json
 import os
-import time
 
 SETTINGS = {"gpus": [["Tesla V100", 7, 0]], "cuda": 12020, "absent": False, "errors": {}}
 SETTINGS.update(json.loads(os.environ["FAKE_DRIVER"]))
@@ -44,7 +43,9 @@ class FakeLibrary:
     def __getattr__(self, name):
         error = SETTINGS["errors"].get(name)
         if error == "hang":
-            time.sleep(600)
+            import fake_clock
+
+            fake_clock.hang()
         return lambda *arguments: error or CALLS[name](*arguments) or 0
 
 

@@ -80,6 +80,12 @@ class Sandbox:
         """Put a module ahead of the installed ones. `sitecustomize` runs in every process."""
         (self.site / f"{name}.py").write_text("\n".join(map(textwrap.dedent, sources)))
 
+    def with_fake_clock(self) -> None:
+        """Make `fake_clock.hang()` run out a time limit of `fake_clock.LIMIT`. Call it after `with_gpu`."""
+        self.module("fake_clock", Path(__file__).with_name("fake_clock.py").read_text())
+        with open(self.site / "sitecustomize.py", "a") as file:
+            file.write(f"\nimport fake_clock\nfake_clock.install({str(self.folder / 'hangs')!r})\n")
+
     def with_gpu(self, **driver: Any) -> None:
         """Make the fake driver answer. It needs STUB_TORCH, with WORKING_GPU for `identity/gpu` to pass."""
         self.module("sitecustomize", Path(__file__).with_name("fake_driver.py").read_text())

@@ -17,6 +17,7 @@ from probes.protocol.selection import matches
 from probes.supervisor import workspace
 from probes.workers.execution import Attempt, execute
 from probes.workers.forkserver import Job, fork_server
+from tests.probes import fake_clock
 from tests.probes.sabotages import attention, gpu, identity, large, numbers, precision, ranks, training
 
 TESTED_ELSEWHERE = ("sweep", "compile", "binaries", "setup", "extensions", "packages", "user")
@@ -37,6 +38,7 @@ def trial(name: str, attempt: Attempt) -> Finding:
 
 def main(names: str, output: str) -> None:
     findings = {}
+    fake_clock.install(Path("hangs").resolve())
     workspace.share_the_processor()
     torch.optim.SGD([torch.ones(1)], lr=1)  # else each fork that makes an optimizer would import torch's compiler
     with fork_server() as server:

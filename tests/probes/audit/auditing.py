@@ -55,6 +55,10 @@ class Auditor:
         self.write("train.py", script)
         return self.run([sys.executable, *before, "train.py"], *options)
 
+    def patch(self, code: str) -> None:
+        """Run a line of Python in the audit's own process, before it starts."""
+        self.launcher[-1] = self.launcher[-1].replace("runpy.run_module", f"{code}; runpy.run_module")
+
     def write(self, name: str, text: str) -> Path:
         path = self.cwd / name
         path.parent.mkdir(parents=True, exist_ok=True)

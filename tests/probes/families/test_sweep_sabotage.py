@@ -27,6 +27,7 @@ from probes.protocol.outcomes import Finding
 from probes.supervisor import workspace
 from probes.workers.execution import execute
 from probes.workers.forkserver import Job, fork_server
+from tests.probes import fake_clock
 from tests.probes.harness import ROOT
 from tests.probes.sabotages.sweep import FAULTS, replace
 
@@ -67,6 +68,7 @@ def with_fault(name, attempt):
 
 def main(output, *wanted):
     workspace.share_the_processor()
+    fake_clock.install(Path("hangs").resolve())
     jobs = {name: (functools.partial(with_fault, name), fault.timeout) for name, fault in FAULTS.items()}
     jobs.update({name: (functools.partial(before_and_after, name), 120) for name in PARTS})
     findings = {}

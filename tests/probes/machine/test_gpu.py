@@ -10,6 +10,7 @@ from probes.machine.driver import Driver
 from probes.machine.gpu import explained, has_kernels, obstacle
 from probes.protocol.outcomes import Finding
 from probes.protocol.request import Gpu
+from tests.probes.fake_clock import LIMIT
 from tests.probes.harness import STUB_TORCH, WORKING_GPU, Finished, Sandbox
 
 V100 = {"name": "Tesla V100", "capability": "7.0"}
@@ -28,8 +29,8 @@ def run(
     sandbox.module("torch", STUB_TORCH, torch)
     if visible is not None:
         sandbox.env["CUDA_VISIBLE_DEVICES"] = visible
-    limit = "2" if "hang" in driver.get("errors", {}).values() else "60"
-    return sandbox.run("--only", "ddp/gradients", "--timeout", limit, request=request)
+    sandbox.with_fake_clock()
+    return sandbox.run("--only", "ddp/gradients", "--timeout", str(LIMIT), request=request)
 
 
 def test_a_working_gpu_is_found_and_probed(sandbox: Sandbox) -> None:

@@ -6,11 +6,11 @@ import os
 import sys
 import tempfile
 import threading
-import time
 from pathlib import Path
 from typing import Any, Callable
 
 from probes.lazy import torch
+from tests.probes.fake_clock import LIMIT, hang
 from tests.probes.sabotages.tools import (
     DAMAGE,
     USUAL,
@@ -18,7 +18,6 @@ from tests.probes.sabotages.tools import (
     after,
     damaged,
     fail,
-    hang,
     patch,
     segfault,
     together,
@@ -80,13 +79,14 @@ def wrong_only_for(*shape: int) -> Callable[[], None]:
 
 def lazily_loaded(real: Any) -> Any:
     """As in torch, a stub stands in for the function until it has loaded the library, and refuses a second entry."""
-    entered, loaded = threading.Lock(), threading.Event()
+    entered, refused, loaded = threading.Lock(), threading.Event(), threading.Event()
 
     def stub(matrix: Any) -> Any:
         if not loaded.is_set():
             if not entered.acquire(blocking=False):
+                refused.set()
                 raise RuntimeError(LAZY_WRAPPER)
-            time.sleep(0.5)
+            refused.wait(60)  # loading lasts until another thread has come
             loaded.set()
         return real(matrix)
 
@@ -169,7 +169,7 @@ SABOTAGES = [
     Sabotage("lazy wrapper", "threads", patch("inverse", lazily_loaded), "error", LAZY_WRAPPER),
     Sabotage("rare race", "threads", patch("inverse", failing_in_the_third_process), "error", "start 3 of 3"),
     Sabotage("segfault", "threads", wrap("inverse", segfault), "crash", "SIGSEGV"),
-    Sabotage("hang", INVERSE, wrap("linalg.inv", hang), "timeout", "in check_inverse", timeout=2),
+    Sabotage("hang", INVERSE, wrap("linalg.inv", hang), "timeout", "in check_inverse", timeout=LIMIT),
     Sabotage("segfault", INVERSE, wrap("linalg.inv", segfault), "crash", "SIGSEGV"),
     Sabotage("abort", INVERSE, wrap("linalg.inv", lambda _: os.abort()), "crash", "SIGABRT"),
     Sabotage("quiet exit", INVERSE, wrap("linalg.inv", lambda _: os._exit(0)), "crash", "code 0"),

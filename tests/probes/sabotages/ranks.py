@@ -8,9 +8,10 @@ from typing import Any, Callable
 
 from probes.families import ddp
 from probes.lazy import torch
-from tests.probes.sabotages.tools import DAMAGE, USUAL, Sabotage, after, fail, hang, patch, segfault, together, wrap
+from tests.probes.fake_clock import LIMIT, hang
+from tests.probes.sabotages.tools import DAMAGE, USUAL, Sabotage, after, fail, patch, segfault, together, wrap
 
-TROUBLE = {**DAMAGE, "segfault": segfault, "hang": hang, "exception": fail(RuntimeError("no such kernel"))}
+TROUBLE = {**DAMAGE, "segfault": segfault, "exception": fail(RuntimeError("no such kernel"))}
 DEAD, RAISED = ("crash", "rank 1 died of SIGSEGV"), ("error", "rank 1: RuntimeError: no such kernel")
 COLLECTIVES, UNUSED, ONE_RANK = "ddp/collectives", "ddp/unused-parameters", "ddp/one-rank"
 
@@ -96,7 +97,7 @@ SABOTAGES = [
     Sabotage("dead rank", COLLECTIVES, on_rank_1("distributed.broadcast", segfault), *DEAD),
     Sabotage("rank raises", COLLECTIVES, on_rank_1("distributed.broadcast", TROUBLE["exception"]), *RAISED),
     Sabotage("rank leaves", COLLECTIVES, on_rank_1("distributed.broadcast", lambda _: os._exit(7)), "crash", "code 7"),
-    Sabotage("rank hangs", COLLECTIVES, on_rank_1("distributed.broadcast", hang), "timeout", timeout=2),
+    Sabotage("rank hangs", COLLECTIVES, on_rank_1("distributed.broadcast", hang), "timeout", timeout=LIMIT),
     Sabotage("one GPU", COLLECTIVES, lambda: None, "skipped", "NCCL needs two GPUs", device="cuda", gpu_count=1),
     Sabotage("gloo", ONE_RANK, lambda: None, "pass"),
     Sabotage("a scaled sum", ONE_RANK, as_nccl(scales=True), "pass"),

@@ -7,7 +7,6 @@ import ctypes
 import functools
 import itertools
 import sys
-import time
 from dataclasses import replace as changed
 from pathlib import Path
 from typing import Callable, NamedTuple
@@ -18,6 +17,7 @@ from probes.families.sweep.family import PARTS
 from probes.families.sweep.table import BY_NAME
 from probes.families.sweep.variations import KINDS
 from probes.lazy import load_torch, torch
+from tests.probes.fake_clock import LIMIT, hang
 
 
 def replace(path, broken):
@@ -346,7 +346,7 @@ FAULTS = {
         "has no kernel for it on this device",
         "skipped",
     ),
-    "hang": Fault(instead(lambda: time.sleep(600)), "in _attempt", "timeout", timeout=2),
+    "hang": Fault(instead(hang), "in _attempt", "timeout", timeout=LIMIT),
     "no such dtype": Fault(
         when(lambda x: x.dtype == torch.bfloat16, instead(lambda: refuse("not implemented for 'BFloat16'"))),
         "left out bfloat16",

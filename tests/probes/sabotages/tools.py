@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import time
 from dataclasses import dataclass, replace
 from typing import Any, Callable
 
@@ -79,7 +78,3 @@ def fail(error: BaseException) -> Callable[[Any], Any]:
 
 def segfault(_result: Any) -> None:
     ctypes.string_at(0)
-
-
-def hang(_result: Any) -> None:
-    time.sleep(600)

@@ -10,6 +10,7 @@ from probes.catalog import built_in
 from probes.protocol import advice
 from probes.protocol.faults.of_probes import FALLBACKS
 from probes.protocol.selection import matches
+from tests.probes.fake_clock import LIMIT
 from tests.probes.harness import STUB_TORCH, Sandbox
 
 SOLVE = "linalg/threaded-solve"
@@ -122,12 +123,13 @@ def test_an_own_probe_gets_the_advice_for_a_known_error_after_its_own() -> None:
         ("wrong", "assert False", "What to do: solve the matrices one at a time"),
         ("error", "raise RuntimeError('long ' * 2000 + 'SLASWP' + 'long ' * 2000)", "issues/142815"),
         ("crash", "os.abort()", "What to do: solve the matrices one at a time"),
-        ("timeout", "time.sleep(600)", "issues/142815"),
+        ("timeout", "fake_clock.hang()", "issues/142815"),
     ],
 )
 def test_every_kind_of_failure_ends_with_it(sandbox: Sandbox, status: str, action: str, ending: str) -> None:
-    sandbox.module("torch", STUB_TORCH, f"import os, time\ndef set_num_threads(count): {action}")
-    entry = sandbox.run("--only", SOLVE, "--timeout", "3").probe(SOLVE)
+    sandbox.with_fake_clock()
+    sandbox.module("torch", STUB_TORCH, f"import fake_clock, os\ndef set_num_threads(count): {action}")
+    entry = sandbox.run("--only", SOLVE, "--timeout", str(LIMIT)).probe(SOLVE)
     assert entry["status"] == status
     assert entry["message"].endswith(ending)
 

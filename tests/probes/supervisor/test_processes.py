@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import pytest
 
+from tests.probes.fake_clock import LIMIT
 from tests.probes.harness import STUB_TORCH, WORKING_GPU, Finished, Sandbox, linux_only
 
 PREAMBLE = """
-    import os, sys, time
+    import os, sys
     from probes import catalog, probe
     from probes.families._cases import try_each
     from probes.lazy import torch
@@ -133,14 +134,17 @@ def test_the_other_ways_in_which_cases_end(sandbox: Sandbox) -> None:
         def broken(run):
             try_each(run, [(str(number), lambda: os._exit(7)) for number in range(50)])
 
-        @probe("made/hanging", timeout=2)
+        import fake_clock
+
+        @probe("made/hanging", timeout=fake_clock.LIMIT)
         def hanging(run):
-            try_each(run, [("early", lambda: 1 / 0), ("slow", lambda: time.sleep(600))])
+            try_each(run, [("early", lambda: 1 / 0), ("slow", fake_clock.hang)])
     """
-    finished = run(sandbox, source)
+    sandbox.with_fake_clock()
+    finished = run(sandbox, source, "--jobs", "1")  # the leap must not fall into another probe's time
     partly, none, broken, hanging = finished.result["probes"][1:]
     assert (partly["status"], partly["error"], partly["message"]) == ("pass", 1, "Left out b: it is refused")
     assert (none["status"], none["unmet"], none["message"]) == ("skipped", True, "it is refused; no room")
     assert (broken["status"], broken["message"].splitlines()[0]) == ("crash", "8 of 8 cases failed")
     assert "and 38 more: 8 cases had already ended their process" in broken["message"]
-    assert hanging["message"].startswith("no answer within 2 s, while trying slow\nfailed before that: early")
+    assert hanging["message"].startswith(f"no answer within {LIMIT} s, while trying slow\nfailed before that: early")

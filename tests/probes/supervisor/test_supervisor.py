@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from tests.probes.fake_clock import LIMIT
 from tests.probes.harness import STUB_TORCH, Sandbox, linux_only, wait_until
 
 ONLY_TWO = ("--only", "identity/numpy", "--only", "identity/python")
@@ -15,13 +16,15 @@ EXPECT_PYTHON = {"expect": {"python": "3"}}
 # Like torchrun, it starts a process in another session. Neither of the two will stop when asked.
 STUBBORN = """
     import os, signal, time
-    def hang():
+    def hang(wait=lambda: time.sleep(3600)):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if os.fork() == 0:
             os.setsid()
             open(os.environ["STARTED"], "w").close()
-        time.sleep(600)
+            wait()
+        time.sleep(3600)
 """
+NO_LIMIT = ("--timeout", "3600")  # longer than a test waits, so only a signal can end the run
 
 
 def with_probe_that(sandbox: Sandbox, statement: str, *sources: str) -> None:
@@ -42,13 +45,14 @@ def with_probe_that(sandbox: Sandbox, statement: str, *sources: str) -> None:
         ("raise ModuleNotFoundError(\"No module named 'torch'\")", "error", "has no torch"),
         ("import ctypes; ctypes.string_at(0)", "crash", "SIGSEGV"),
         ("import os; os.write(2, b'last words'); os._exit(0)", "crash", "last words"),
-        ("import time; time.sleep(600)", "timeout", 'torch.py", line 1'),
+        ("import fake_clock; fake_clock.hang()", "timeout", 'torch.py", line 1'),
         ("", "error", "AttributeError"),
     ],
 )
 def test_a_torch_that_does_not_import_is_one_failure(sandbox: Sandbox, source: str, status: str, says: str) -> None:
     sandbox.module("torch", source)
-    finished = sandbox.run("--only", "eigh", "--timeout", "2" if status == "timeout" else "60")
+    sandbox.with_fake_clock()
+    finished = sandbox.run("--only", "eigh", "--timeout", str(LIMIT))
     first, *rest = finished.result["probes"]
     assert (first["id"], first["status"], first["blocking"]) == ("identity/import", status, True)
     assert says in first["message"]
@@ -106,8 +110,9 @@ def test_a_flood_of_output_is_cut_short(sandbox: Sandbox) -> None:
 @linux_only
 def test_a_time_limit_ends_all_that_the_probe_started(sandbox: Sandbox) -> None:
     sandbox.env["STARTED"] = str(sandbox.folder / "started")
-    with_probe_that(sandbox, "torch.hang()", STUBBORN)
-    assert sandbox.run(*ONLY_TWO, "--timeout", "2").probe("identity/numpy")["status"] == "timeout"
+    sandbox.with_fake_clock()
+    with_probe_that(sandbox, "import fake_clock; torch.hang(fake_clock.hang)", STUBBORN)
+    assert sandbox.run(*ONLY_TWO, "--timeout", str(LIMIT)).probe("identity/numpy")["status"] == "timeout"
     assert (sandbox.folder / "started").exists()
     assert sandbox.survivors() == []
 
@@ -120,10 +125,10 @@ def test_stopping_the_suite_leaves_nothing(sandbox: Sandbox, number: int, during
     started = sandbox.folder / "started"
     sandbox.env["STARTED"] = str(started)
     with_probe_that(sandbox, "torch.hang()", STUBBORN, "hang()" if during == "import" else "")
-    process = sandbox.start(*ONLY_TWO)
+    process = sandbox.start(*ONLY_TWO, *NO_LIMIT)
     wait_until(started.exists)
     process.send_signal(number)
-    assert sandbox.finish(process, timeout=10).code == 128 + number
+    assert sandbox.finish(process).code == 128 + number
     assert sandbox.survivors() == []
     assert [*sandbox.temp.iterdir(), *sandbox.out.iterdir()] == []
 
@@ -133,11 +138,11 @@ def test_killing_the_suite_still_ends_its_probes(sandbox: Sandbox) -> None:
     started = sandbox.folder / "started"
     sandbox.env["STARTED"] = str(started)
     with_probe_that(sandbox, "torch.hang()", STUBBORN)
-    process = sandbox.start(*ONLY_TWO)
+    process = sandbox.start(*ONLY_TWO, *NO_LIMIT)
     wait_until(started.exists)
     process.kill()
     sandbox.finish(process)
-    wait_until(lambda: not sandbox.survivors(), seconds=10)
+    wait_until(lambda: not sandbox.survivors())
 
 
 def test_results_name_no_user_host_or_token(sandbox: Sandbox) -> None:

@@ -14,6 +14,7 @@ import pytest
 from probes.protocol.outcomes import BadInput
 from probes.protocol.request import read_request
 from probes.user.commands import _failure
+from tests.probes.fake_clock import HANGS, LIMIT
 from tests.probes.harness import STUB_TORCH, WORKING_GPU, Finished, Sandbox, linux_only
 
 FILES = {"data.txt": "42\n", "tools/check.sh": "#!/bin/sh\ngrep -q 42 data.txt\n"}
@@ -56,7 +57,7 @@ def place(tmp_path_factory: pytest.TempPathFactory) -> Sandbox:
 @pytest.fixture(scope="module")
 def finished(place: Sandbox) -> Finished:
     probes = [{"name": name, "command": command} for name, (command, _, _) in CASES.items()]
-    return place.run_own([*probes, {"name": "slow", "command": "echo so far; sleep 600", "timeout": 0.5}], FILES)
+    return place.run_own(probes, FILES)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -73,9 +74,14 @@ def test_more_of_the_output_is_kept_beside_the_message(finished: Finished) -> No
     assert len(finished.probe("user/floods")["output"]) < 8100
 
 
-def test_a_time_limit_shows_the_output_so_far(finished: Finished) -> None:
-    assert finished.probe("user/slow")["message"] == "no answer within 0.5 s\nso far"
+def test_a_time_limit_shows_the_output_so_far(sandbox: Sandbox) -> None:
+    sandbox.module("torch", STUB_TORCH)
+    sandbox.with_fake_clock()
+    command = f'echo so far; echo >> "${HANGS}"; sleep 3600'
+    finished = sandbox.run_own([{"name": "slow", "command": command, "timeout": LIMIT}], {})
+    assert finished.probe("user/slow")["message"] == f"no answer within {LIMIT} s\nso far"
     assert (finished.probe("user/slow")["status"], finished.code) == ("timeout", 1)
+    assert (sandbox.survivors(), list(sandbox.temp.iterdir())) == ([], [])
 
 
 @linux_only

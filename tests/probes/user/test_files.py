@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 
+from tests.probes.fake_clock import LIMIT
 from tests.probes.harness import ROOT, STUB_TORCH, Finished, Sandbox
 
 HEAD = "from probes import probe\n"
@@ -48,10 +49,6 @@ AWKWARD = """
     @probe("returns")
     def returns(run):
         return 1 == 2
-
-    @probe("hangs", timeout=0.5)
-    def hangs(run):
-        os.read(os.pipe()[0], 1)
 """
 GOOD = {
     "probes/awkward.py": AWKWARD,
@@ -90,7 +87,6 @@ def test_no_probe_vanishes_or_leaves_the_family(finished: Finished) -> None:
         "user/gpu": "skipped",
         "user/writes": "pass",
         "user/returns": "error",
-        "user/hangs": "timeout",
         "user/named-like-the-suite": "pass",
         "user/twice": "pass",
     }
@@ -104,7 +100,16 @@ def test_a_failure_keeps_its_options_and_names_the_users_line(finished: Finished
     assert re.fullmatch(
         r'  File "probes/awkward.py", line \d+, in check\n    assert False, .*', second["traceback"], re.S
     )
-    assert "in hangs" in finished.probe("user/hangs")["message"]
+
+
+def test_a_time_limit_names_the_users_function(sandbox: Sandbox) -> None:
+    sandbox.module("torch", STUB_TORCH)
+    sandbox.with_fake_clock()
+    source = HEAD + "from fake_clock import LIMIT, hang\n@probe('hangs', timeout=LIMIT)\ndef hangs(run): hang()"
+    entry = sandbox.run_own([{"file": "mine.py"}], {"mine.py": source}).probe("user/hangs")
+    assert entry["status"] == "timeout"
+    assert entry["message"].startswith(f"no answer within {LIMIT} s")
+    assert "in hangs" in entry["message"]
 
 
 def test_records_are_kept_apart_and_scrubbed(finished: Finished) -> None:

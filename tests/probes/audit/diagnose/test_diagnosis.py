@@ -37,7 +37,7 @@ def run(audit, finding, **variables):
 
 def test_a_real_fault_gets_its_cause_its_cure_and_a_reproducer_without_the_users_values(audit):
     script = """
-        import torch
+        import torch; torch.manual_seed(0)
         pressure = (torch.randn(2, 4, 8, 8) + 1234.5).contiguous(memory_format=torch.channels_last)
         torch.nn.functional.group_norm(pressure, 2)
         torch.nn.functional.group_norm(pressure[:1].repeat(3, 1, 1, 1).contiguous(memory_format=torch.channels_last), 2)
@@ -100,13 +100,15 @@ def test_ctrl_c_ends_the_diagnosis_and_keeps_the_finding(audit):
     return 2 * right"""
     plant(audit, body)
     audit.write("train.py", PLANTING + "torch.rand(6, 9).T.sinh()")
+    # The worker is never killed, so it must stop when it is asked to.
+    audit.patch("from probes.audit.diagnose import starting; starting._GRACE_SECONDS *= 1000")
     process = audit.start([sys.executable, "train.py"])
     hanging = audit.cwd / "hanging"
     while not (hanging.exists() and hanging.read_text()):
         assert process.poll() is None
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)
-    (finding,) = audit.finish(process, timeout=8).findings  # less than the worker's grace, after which it is killed
+    (finding,) = audit.finish(process).findings
     assert (finding["operator"], finding["remarks"]) == ("aten.sinh", ["The diagnosis was interrupted."])
     with pytest.raises(ProcessLookupError):
         os.kill(int(hanging.read_text()), 0)

@@ -13,15 +13,17 @@ import pytest
 
 from tests.probes.harness import linux_only, wait_until
 
+# Python overlooks a signal that comes just before a blocking call, until that call returns. So these calls are short.
+WAIT = "for _ in range(72_000): time.sleep(0.05)"
 # It counts signals until one that it does not handle ends it.
-COUNTER = """
+COUNTER = f"""
     import os, signal, sys, time, torch
     torch.call("a")
     for number in (signal.SIGINT, signal.SIGUSR1):
         signal.signal(number, lambda number, _: os.write(1, b"%d\\n" % number))
     torch.journal.entering("aten.mm on cpu\\nmodel.py:41")
     os.write(1, b"%d\\n" % os.getpid())
-    time.sleep(120)
+    {WAIT}
 """
 CRASHER = """
     import os, resource, sys, torch
@@ -75,7 +77,7 @@ def test_the_program_has_the_terminal_and_ctrl_c_ends_it(stubbed):
         os.close(os.open(name, os.O_RDWR))
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
 
-    script = "import sys, torch; torch.call('a'); print(sys.stdin.isatty(), input(), flush=True); input()"
+    script = f"import sys, time, torch; torch.call('a'); print(sys.stdin.isatty(), input(), flush=True)\n{WAIT}"
     process = started(stubbed, script, stdin=terminal, preexec_fn=take_terminal)
     os.write(master, b"typed\n")
     assert process.stdout.readline() == "True typed\n"

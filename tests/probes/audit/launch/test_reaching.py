@@ -109,9 +109,14 @@ def test_a_process_that_escapes_is_named_with_the_cause(stubbed):
         """
         import mmap, os, time, torch
         library = mmap.mmap(os.open("libtorch_cpu.so", os.O_RDONLY), 0, access=mmap.ACCESS_READ)
-        time.sleep(2.5)
+        looks = os.path.getsize("looks")
+        while os.path.getsize("looks") < looks + 2:  # one may have been under way
+            time.sleep(0.02)
         """,
     )
+    stubbed.write("looks", "")
+    stubbed.patch("from probes.audit.launch.lookout import Lookout; look, looks = Lookout.look, open('looks', 'ab', 0)")
+    stubbed.patch("Lookout.look = lambda self: (look(self), looks.write(b'.'))")
     python = sys.executable
     lines = [f"{python} a.py seen", f"{python} -E a.py --token hunter2hunter2", f"env -i {python} a.py"]
     lines.append(f"PYTHONPATH=own:$PYTHONPATH {python} a.py own")
