@@ -60,14 +60,14 @@ def command(
     cells = [cell for cell in project.matrix.select(globs) if platform in (None, cell.platform)]
     evidence = gather(project, cells, store)
 
-    def best_with(driver: str) -> tuple[str, Verdict] | None:
-        rivals = _usable(ranked(cells, evidence, replace(target, driver=driver), torch, faults))
-        return (rivals[0].cell, rivals[0].verdict) if rivals else None
+    def ranked_with(driver: str) -> list[tuple[str, Verdict]]:
+        rivals = ranked(cells, evidence, replace(target, driver=driver), torch, faults)
+        return [(rival.cell, rival.verdict) for rival in rivals]
 
     choices = ranked(cells, evidence, target, torch, faults)
     usable = _usable(choices)
     wheels = Wheels(torch, faults, platform or "linux/amd64")
-    changes = remedies(target, usable[0].verdict if usable else None, best_with, wheels)
+    changes = remedies(target, usable[0].verdict if usable else None, ranked_with, wheels, evidence)
     addition = next((change.wheel for change in changes if change.wheel and not change.driver), None)
     why_not = [] if usable or addition else _why_not(target, wheels, choices, torch)
     block = addition.block(project.matrix.cells) if addition else ""
@@ -114,7 +114,9 @@ def _target(matrix: Matrix, name: str | None, driver: str | None) -> Target:
 def _why_not(target: Target, wheels: Wheels, cells: list[Choice], torch: str | None) -> list[Reason]:
     """The newest wheel's word for each kind of obstacle. Those that have kernels come closest."""
     verdicts = [wheels.judged(wheel, target).verdict for wheel in wheels.made_for(target.gpu)]
-    verdicts = verdicts or [choice.verdict for choice in cells]
+    # Where the facts allow a wheel, it is left out since it has failed in a cell, whose verdict tells how.
+    if not verdicts or (cells and any(verdict.verdict != "bad" for verdict in verdicts)):
+        verdicts = [choice.verdict for choice in cells]
     if not verdicts:
         return [Reason("no-facts", f"torchmatrix has no data on torch {torch}, and no cell has it.")]
     with_kernels = [verdict for verdict in verdicts if all(reason.id != "no-kernels" for reason in verdict.reasons)]

@@ -24,7 +24,7 @@ def values(row: Row, picker: Picker, data: PickerData, advice: commands.Commands
     """The variables of cell.html."""
     cell = row.cell
     images = picker.images_by_cell[cell.name]
-    newest = next((image for image in images if not image.choice.digest), images[0])
+    newest = _newest(row, images)
     shown_results = {run.result.id: run.result for run in row.runs}.values()
     return {
         "row": row,
@@ -44,6 +44,15 @@ def values(row: Row, picker: Picker, data: PickerData, advice: commands.Commands
         "dockerfile": _dockerfile(row),
         "timelines": history.timelines(row),
     }
+
+
+def _newest(row: Row, images: list[Image]) -> Image:
+    """The newest build comes last, unless it is one of the published images."""
+    build = row.evidence.newest_image
+    for published, image in zip(row.published, images, strict=False):
+        if build and build.image == published.entry.image:
+            return image
+    return images[-1]
 
 
 def _by_device(command: Callable[..., commands.Command], cuda: str | None) -> dict[str, commands.Command]:

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
+from builder.facts.releases import X86_64
 from builder.facts.run_flags import run_command
 from builder.matrix.origin import Commit, Origin
 from builder.report.carried import FILE_NAME
@@ -31,7 +32,13 @@ class Command:
 
 def published(entry: KnownGood, *, uses_gpu: bool) -> Command:
     step = run_command(entry.reference, entry.base, uses_gpu=uses_gpu)
-    return Command((step,), f"Published as {entry.repository}:{entry.tag}. The command needs only Docker.")
+    note = f"Published as {entry.repository}:{entry.tag}. The command needs only Docker."
+    return Command((step,), note + _about_platform(entry.platform))
+
+
+def _about_platform(platform: str) -> str:
+    """The picker does not ask for the processor, so an image for an unusual one has to say so."""
+    return "" if platform == X86_64 else f" The image runs only on {platform}."
 
 
 class Commands:
@@ -51,7 +58,8 @@ class Commands:
     def build_and_start(self, row: Row, *, uses_gpu: bool) -> Command:
         build = self.on_cell(row, "build")
         start = run_command(f"torchmatrix:{row.cell.name}", row.cell.base.image, uses_gpu=uses_gpu)
-        return replace(build, steps=(*build.steps, start), note=f"The command builds the image first. {build.note}")
+        note = f"The command builds the image first.{_about_platform(row.cell.platform)} {build.note}"
+        return replace(build, steps=(*build.steps, start), note=note)
 
     def on_cell(self, row: Row, name: str) -> Command:
         """Gives the cell to one of torchmatrix's commands."""

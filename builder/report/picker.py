@@ -3,7 +3,7 @@
 GPUs that no fault or result tells apart share their answers. `picker_images` does the same for drivers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from builder.report.picker_images import GEFORCE_NAME, NAME, WORKSTATION_NAME, I
 from builder.report.table import Table
 from builder.results.places import Place
 from builder.verdicts import remedies
+from builder.verdicts.evidence import Evidence
 from builder.verdicts.ranking import compared
 from builder.verdicts.remedies import Remedy
 from builder.verdicts.suggestions import Wheels
@@ -75,6 +76,7 @@ class Picker:
         targeted = {target.gpu for target in table.targets if target.gpu}
         self.gpus = list(dict.fromkeys([*known, *sorted(targeted | self._ran_on, key=str)]))
         self._wheels = cache(lambda platform: Wheels(None, matrix.faults, platform))
+        self._evidence_for = cache(self._find_evidence)
         self._ranked_by_driver = cache(self._rank_by_driver)
         self.answer = cache(self._answer)
 
@@ -117,6 +119,10 @@ class Picker:
         platform = gpu.platform if gpu else None
         return [number for number, image in enumerate(self.images) if platform in (None, image.choice.platform)]
 
+    def _find_evidence(self, gpu: Gpu | None) -> dict[str, Evidence]:
+        rows = (self.images[number].row for number in self._fitting(gpu))
+        return {row.cell.name: row.evidence for row in rows}
+
     def _rank_by_driver(self, gpu: Gpu) -> dict[str | None, list[Judged]]:
         sheets = {number: self.images[number].verdicts_on(gpu) for number in self._fitting(gpu)}
         ranked = {}
@@ -128,14 +134,15 @@ class Picker:
     def _from_ranked(self, target: Target, ranked: list[Judged]) -> Answer:
         gpu = target.gpu
 
-        def best_with(driver: str) -> tuple[str, Verdict] | None:
+        def ranked_with(driver: str) -> Iterator[tuple[str, Verdict]]:
             assert gpu
-            rivals = _usable(self._ranked_by_driver(self.representative(gpu))[driver])
-            return (self.images[rivals[0].image].choice.cell, rivals[0].verdict) if rivals else None
+            for image, verdict in self._ranked_by_driver(self.representative(gpu))[driver]:
+                yield self.images[image].choice.cell, verdict
 
         usable = _usable(ranked)
         wheels = self._wheels((gpu and gpu.platform) or releases.X86_64)
-        changes = remedies.remedies(target, usable[0].verdict if usable else None, best_with, wheels)
+        best = usable[0].verdict if usable else None
+        changes = remedies.remedies(target, best, ranked_with, wheels, self._evidence_for(gpu))
         if usable:
             return Answer(usable, remedies=changes)
         with_kernels = [judged for judged in ranked if not judged.verdict.has_reason("no-kernels")]

@@ -28,11 +28,13 @@ def measured_releases(table: Table) -> dict[Release, dict[str, str]]:
     """How each release did on each kind of hardware. It is `mixed` where it is good in one cell and bad in another."""
     states: dict[Release, dict[str, str]] = defaultdict(dict)
     for target in table.targets:
-        hardware = str(target.gpu or CPU)
         for row in table.rows:
             verdict = row.verdicts.get(target.name)
             release = _release(row.stack.torch)
             if release and verdict and verdict.evidence == "measured" and verdict.verdict in ("good", "bad"):
+                # A failed build or import is `bad` on GPUs that never ran it, so those are not named.
+                has_run_there = bool(row.evidence.rulings.places_of(target))
+                hardware = str(target.gpu) if target.gpu and has_run_there else CPU
                 state = "works" if verdict.verdict == "good" else "fails"
                 earlier = states[release].get(hardware, state)
                 states[release][hardware] = state if earlier == state else "mixed"
@@ -48,7 +50,6 @@ def phrases(states: dict[Release, dict[str, str]]) -> list[str]:
     """Such as "2.1-2.3, 2.5 work on CPU" and "2.4 fails"."""
     by_place: dict[tuple[str, str], list[Release]] = defaultdict(list)
     for release, by_hardware in sorted(states.items()):
-        # A failed build is `bad` on GPUs that never ran it, so those are not named.
         if CPU in by_hardware and set(by_hardware.values()) == {"fails"}:
             by_place["fails", ""].append(release)
             continue

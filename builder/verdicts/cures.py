@@ -10,7 +10,7 @@ from builder.facts.gpus import Gpu
 from builder.facts.versions import numbers
 from builder.matrix.cells import Target
 from builder.results.models import Result
-from builder.results.reasons import Reason
+from builder.results.reasons import Reason, failure
 from builder.results.suite import is_own
 from builder.verdicts import base_checks
 from builder.verdicts.known_faults import all_faults
@@ -111,18 +111,23 @@ class Cures:
 
     def _find_probe_cure(self, reason: Reason) -> str:
         """The advice that the probe gave. The reason's text may have lost it, being only the message's start."""
-        for result in reversed(self._results):
-            for probe in result.probes:
-                if probe.id == reason.id and probe.failed:
-                    advice = [line for line in messages.split(probe.message)[1] if line.startswith(messages.CURE)]
-                    if advice:
-                        return advice[0].removeprefix(messages.CURE)
+        advice = [line for line in self._advice_behind(reason) if line.startswith(messages.CURE)]
+        if advice:
+            return ". ".join(line.removeprefix(messages.CURE).rstrip(".") for line in advice)
         quoted = re.search(rf"{messages.CURE}(.+?)(?: {messages.REPORT}|$)", reason.text)
         if quoted:
             return quoted[1]
         if is_own(reason.id):
             return f"Mend what {reason.id} reports, or use an image in which it passes"
         return f"Use an image in which {reason.id} passes, or waive it if your work does not need what it checks"
+
+    def _advice_behind(self, reason: Reason) -> list[str]:
+        """Of the very failure that the reason tells. The probe may have failed in another way on other hardware."""
+        for result in reversed(self._results):
+            for probe in result.probes:
+                if probe.id == reason.id and probe.failed and reason.text.endswith(failure(probe).text):
+                    return messages.split(probe.message)[1]
+        return []
 
     def _find_fault_cure(self, fault_id: str, gpu: Gpu | None) -> str:
         fault = self._faults[fault_id]

@@ -1,6 +1,6 @@
 """What would work on a GPU and driver for which the matrix has no image, or only a doubtful one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -9,12 +9,14 @@ from builder.facts import cuda, releases
 from builder.facts.versions import numbers
 from builder.matrix.cells import Target
 from builder.verdicts import cures
+from builder.verdicts.evidence import Evidence
+from builder.verdicts.refutations import Refuted, refuted_on
 from builder.verdicts.suggestions import Suggestion, Wheels
 from builder.verdicts.verdict import Verdict
 
 FITS = ("good", "likely")
-# The name and verdict of the matrix's best image under a driver, unless all are `bad`.
-BestWith = Callable[[str], tuple[str, Verdict] | None]
+# The cell and the verdict of each of the matrix's images under a driver, the best first.
+RankedWith = Callable[[str], Iterable[tuple[str, Verdict]]]
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,16 @@ class Remedy:
         return {"text": self.text, "driver": self.driver, "cell": self.cell}
 
 
-def remedies(target: Target, best: Verdict | None, best_with: BestWith, wheels: Wheels) -> list[Remedy]:
+def remedies(
+    target: Target, best: Verdict | None, ranked_with: RankedWith, wheels: Wheels, evidence: Mapping[str, Evidence]
+) -> list[Remedy]:
     """The changes that would give a better image than the one whose verdict is `best`, or a first one."""
     if best and best.verdict in FITS:
         return []
+    refuted = refuted_on(target, evidence)
     found: list[Remedy] = []
     for driver in _other_drivers(target):
-        image = best_with(driver)
+        image = _best_of(ranked_with(driver), refuted)
         fits = image is not None and image[1].verdict in FITS
         # A doubtful image is named only if no later driver gives one that fits.
         if image and (fits or (best is None and not found)):
@@ -42,12 +47,20 @@ def remedies(target: Target, best: Verdict | None, best_with: BestWith, wheels: 
             found = [Remedy(text, driver, cell=image[0])]
         if fits:
             break
-    wheel = wheels.best(target)
+    wheel = wheels.best(target, refuted)
     if wheel and (best is None or wheel.verdict.verdict in FITS):
         found.append(Remedy(f"Add {_described(wheel)}.", wheel=wheel))
     if found or best or not wheels:
         return found
-    return [_driver_and_wheel(target, wheels) or _without_wheels(target, wheels)]
+    return [_driver_and_wheel(target, wheels, refuted) or _without_wheels(target, wheels, refuted)]
+
+
+def _best_of(ranked: Iterable[tuple[str, Verdict]], refuted: Refuted) -> tuple[str, Verdict] | None:
+    """A cell that has failed here is `likely` under another driver only because it has not run there."""
+    for cell, verdict in ranked:
+        if cell not in refuted.cells:
+            return None if verdict.verdict == "bad" else (cell, verdict)
+    return None
 
 
 @cache
@@ -89,18 +102,18 @@ def _described(wheel: Suggestion) -> str:
     return f"a cell with torch {wheel.torch} ({wheel.flavour}){platform}, which would be {wheel.verdict.verdict}"
 
 
-def _driver_and_wheel(target: Target, wheels: Wheels) -> Remedy | None:
+def _driver_and_wheel(target: Target, wheels: Wheels, refuted: Refuted) -> Remedy | None:
     for driver in _other_drivers(target):
-        wheel = wheels.best(replace(target, driver=driver))
+        wheel = wheels.best(replace(target, driver=driver), refuted)
         if wheel:
             return Remedy(f"{_update(target, driver)}, and add {_described(wheel)}.", driver, wheel=wheel)
     return None
 
 
-def _without_wheels(target: Target, wheels: Wheels) -> Remedy:
+def _without_wheels(target: Target, wheels: Wheels, refuted: Refuted) -> Remedy:
     """No wheel that was asked for can work, whatever the driver."""
     gpu = target.gpu
-    if gpu is None:
+    if gpu is None or any(refuted.has_wheel(wheel.torch, wheel.flavour) for wheel in wheels.with_kernels(gpu)):
         return Remedy("Add a cell with another torch.")
     if Wheels(platform=wheels.platform).with_kernels(gpu):
         return Remedy(f"{cures.torch_for(gpu.capability, wheels.platform)}.")

@@ -12,6 +12,7 @@ from builder.matrix.cells import Cell, Target
 from builder.verdicts import software
 from builder.verdicts.evidence import Evidence
 from builder.verdicts.judge import Judge
+from builder.verdicts.refutations import Refuted
 from builder.verdicts.software import Stack
 from builder.verdicts.verdict import Verdict
 from probes.protocol.faults.model import Fault
@@ -86,13 +87,13 @@ class Wheels:
     def __bool__(self) -> bool:
         return bool(self._listed)
 
-    def _best(self, target: Target) -> Suggestion | None:
+    def _best(self, target: Target, refuted: Refuted) -> Suggestion | None:
         """The newest wheel with the best verdict, unless that is `bad`."""
         if _is_past_last_driver(target):
             return None
         best = None
         for wheel in self.with_kernels(target.gpu):
-            if _lacks_driver(wheel, target):
+            if _lacks_driver(wheel, target) or refuted.has_wheel(wheel.torch, wheel.flavour):
                 continue
             # A driver can only make a prediction worse.
             if best and _rank(self.judged(wheel, Target("", target.gpu))) >= _rank(best):

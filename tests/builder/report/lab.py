@@ -112,13 +112,13 @@ class Lab:
         self.store.add_result(made)
         return made
 
-    def publish(self, run):
+    def publish(self, run, repository="registry.example/torch"):
         cell, found = self._identity(run.cell)[0], run.environment
         gpu = {"gpu": found.gpus[0].name, "capability": found.gpus[0].capability} if found.gpus else {}
         entry = known_good.KnownGood(
             **{name: digest(next(self._images) << 240) for name in ("digest", "lock")},
             **{name: getattr(run, name) for name in ("cell", "image", "inputs")},
-            repository="registry.example/torch",
+            repository=repository,
             tag=f"{run.cell}-1",
             built=run.started,
             platform=cell.platform,

@@ -9,7 +9,7 @@ from builder.matrix.cells import Target
 from builder.report.picker import Picker
 from builder.verdicts.cures import ANOTHER_IMAGE
 from builder.verdicts.ranking import ranked
-from tests.builder.report.lab import H100, healthy
+from tests.builder.report.lab import H100, V100, healthy
 from tests.builder.report.pages import Page
 from tests.support.evidence import probe
 
@@ -139,3 +139,48 @@ def test_recommend_prints_cures_and_remedies(shipped_site, project):
     assert "Cure: Use a torch built for CUDA 12.1 or later" in printed("T4", "--torch", "1.13", code=0)
     assert "Cure: Decompose such matrices on the CPU" in printed("K80", code=0)
     assert "What would work: Update the driver to 570" in printed("5090", "--driver", "535", code=1)
+
+
+def test_a_probe_that_fails_in_two_ways_has_each_gpus_own_cures(lab):
+    for gpu, cures in ((V100, ["Use float64"]), (H100, ["Turn TF32 off", "Pad the matrix"])):
+        message = "\n".join([f"off on the {gpu[0]}", *(f"What to do: {cure}" for cure in cures)])
+        lab.run("cu121-torch2.4", *healthy("cuda"), probe("wrong", "cuda", message=message), gpu=gpu)
+    lab.write_report()
+    assert "Cure: Use float64." in words(row_of(lab, "cu121-torch2.4", "v100"))
+    assert "Cure: Turn TF32 off. Pad the matrix." in words(row_of(lab, "cu121-torch2.4", "h100"))
+
+
+ONE_CELL = """
+    version: 1
+    targets: {h100: {gpu: H100, driver: "595"}}
+    matrix: [{name: one, cuda: cu132, torch: "2.16"}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("failure", "target", "remedy"),
+    [
+        (probe("wrong"), "cpu", "Add a cell with torch 2.15 (cpu)"),
+        (probe("wrong"), "h100", "Add a cell with torch 2.15 (cu132)"),
+        (probe("wrong", "cuda"), "h100", "Add a cell with torch 2.15 (cu132)"),
+        (probe("error", "cuda", "identity/gpu"), "h100", "Update the driver to 610, with which one is likely"),
+    ],
+)
+def test_what_has_failed_is_not_offered_as_what_would_work(lab, failure, target, remedy):
+    lab.write_matrix(ONE_CELL)
+    gpu = H100 if failure["device"] == "cuda" else None
+    lab.run("one", *healthy(failure["device"]), failure, gpu=gpu, driver="595.45.04")
+    matrix = lab.project.matrix
+    assert Picker(lab.table(), matrix).answer(matrix.target(target)).remedies[0].text.startswith(remedy)
+
+
+def test_a_failure_on_a_gpu_leaves_the_releases_other_flavours(lab, project):
+    lab.write_matrix(ONE_CELL.replace("2.16", "2.15"))
+    asked = ["recommend", "--matrix", lab.root / "matrix.yaml", "--gpu=H100", "--torch=2.15"]
+    lab.run("one", *healthy("cuda"), probe("wrong", "cuda"), gpu=H100, driver="595.45.04")
+    assert "{cuda: cu130, torch: 2.15," in project.run(*asked, code=1).stdout
+
+    lab.run("one", *healthy("cuda"), probe("error", id="identity/import"), gpu=H100, driver="595.45.04")
+    told = " ".join(project.run(*asked, code=1).stdout.split())
+    assert "No torch wheel can work on H100: eigh/rank-one gave a wrong answer." in told
+    assert "What would work: Add a cell with another torch." in told

@@ -220,3 +220,28 @@ def test_a_real_result_is_shown_whole(lab):
     assert sum(name.startswith("probe~cpu~") for name in page.values("id")) == len(real["probes"])
     assert all(library["path"] in page.text for library in real["environment"]["libraries"])
     assert "v likely inspected" in Page(lab.read("index.html")).values("class")
+
+
+def test_a_cells_first_command_is_of_its_newest_build_among_several_published_images(lab):
+    lab.publish(lab.run("cu121-torch2.4", *healthy()), "a.example/old")
+    lab.build("cu121-torch2.4")
+    lab.publish(lab.run("cu121-torch2.4", *healthy()), "b.example/new")
+    lab.write_report()
+    top, _, _ = lab.read("cells/cu121-torch2.4.html").partition('id="verdicts"')
+    assert "b.example/new@sha256" in top
+    assert "a.example/old@sha256" not in top
+
+
+def test_the_command_of_an_arm_image_says_so(lab):
+    lab.write_matrix("""
+        version: 1
+        matrix:
+          - {name: arm, cuda: cu130, torch: "2.14", platform: linux/arm64}
+          - {name: usual, cuda: cu130, torch: "2.14"}
+    """)
+    run = lab.run("arm", *healthy())
+    for _ in ("built", "published"):
+        lab.write_report()
+        assert "The image runs only on linux/arm64." in lab.read("index.html")
+        assert "runs only on" not in lab.read("cells/usual.html")
+        lab.publish(run)

@@ -70,3 +70,9 @@ def test_a_pass_of_an_earlier_build_does_not_count(lab):
     passes(lab, "2.1")
     lab.build("cu121-torch2.1")
     assert says(lab, "none") == "not measured"
+
+
+def test_a_failed_build_says_nothing_of_gpus_that_never_ran_it(lab):
+    passes(lab, "2.2")
+    lab.run("cu118-torch2.2", outcome="build-failed")
+    assert says(lab, "mixed") == "2.2 partly fails on CPU"
