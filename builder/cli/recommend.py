@@ -22,7 +22,8 @@ from builder.util.text import fitted, printable
 from builder.verdicts.cures import without_cure
 from builder.verdicts.evidence import gather
 from builder.verdicts.ranking import Choice, ranked
-from builder.verdicts.remedies import Remedy, remedies
+from builder.verdicts.refutations import Refutations, Refuted
+from builder.verdicts.remedies import Remedy, best_of, remedies
 from builder.verdicts.suggestions import Suggestion, Wheels
 from builder.verdicts.verdict import Verdict
 
@@ -60,14 +61,16 @@ def command(
     cells = [cell for cell in project.matrix.select(globs) if platform in (None, cell.platform)]
     evidence = gather(project, cells, store)
 
-    def ranked_with(driver: str) -> list[tuple[str, Verdict]]:
+    def best_with(driver: str, refuted: Refuted) -> tuple[str, Verdict] | None:
         rivals = ranked(cells, evidence, replace(target, driver=driver), torch, faults)
-        return [(rival.cell, rival.verdict) for rival in rivals]
+        return best_of(((rival.cell, rival.verdict) for rival in rivals), refuted)
 
     choices = ranked(cells, evidence, target, torch, faults)
     usable = _usable(choices)
     wheels = Wheels(torch, faults, platform or "linux/amd64")
-    changes = remedies(target, usable[0].verdict if usable else None, ranked_with, wheels, evidence)
+    changes = remedies(
+        target, usable[0].verdict if usable else None, best_with, wheels, Refutations(evidence).on(target)
+    )
     addition = next((change.wheel for change in changes if change.wheel and not change.driver), None)
     why_not = [] if usable or addition else _why_not(target, wheels, choices, torch)
     block = addition.block(project.matrix.cells) if addition else ""

@@ -1,5 +1,6 @@
 """`report`: writes report/, and says what changed."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -46,6 +47,7 @@ def command(
     form: str,
 ) -> int:
     """Merge results/ into report/."""
+    gc.set_threshold(2_000_000)  # above what a year of results allocates, nearly none of which becomes garbage
     project = Project.load(matrix, site)
     cells = project.matrix.select(globs)
     store = Store.of(project)

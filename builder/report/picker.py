@@ -3,9 +3,10 @@
 GPUs that no fault or result tells apart share their answers. `picker_images` does the same for drivers.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from builder.facts import gpus, releases
@@ -16,8 +17,8 @@ from builder.report.picker_images import GEFORCE_NAME, NAME, WORKSTATION_NAME, I
 from builder.report.table import Table
 from builder.results.places import Place
 from builder.verdicts import remedies
-from builder.verdicts.evidence import Evidence
 from builder.verdicts.ranking import compared
+from builder.verdicts.refutations import Refutations, Refuted
 from builder.verdicts.remedies import Remedy
 from builder.verdicts.suggestions import Wheels
 from builder.verdicts.verdict import Verdict
@@ -76,7 +77,8 @@ class Picker:
         targeted = {target.gpu for target in table.targets if target.gpu}
         self.gpus = list(dict.fromkeys([*known, *sorted(targeted | self._ran_on, key=str)]))
         self._wheels = cache(lambda platform: Wheels(None, matrix.faults, platform))
-        self._evidence_for = cache(self._find_evidence)
+        self._refutations = cache(self._find_refutations)
+        self._best_with = cache(self._find_best_with)
         self._ranked_by_driver = cache(self._rank_by_driver)
         self.answer = cache(self._answer)
 
@@ -107,7 +109,7 @@ class Picker:
         judged = [
             Judged(number, self.images[number].judge.verdict_of_image(target)) for number in self._fitting(target.gpu)
         ]
-        return self._from_ranked(target, sorted(judged, key=_rank))
+        return self._from_ranked(target, _best_first(judged))
 
     def answers_by_driver(self, gpu: Gpu) -> list[Answer]:
         """The answer with no driver named, and then for each of `drivers`."""
@@ -119,30 +121,30 @@ class Picker:
         platform = gpu.platform if gpu else None
         return [number for number, image in enumerate(self.images) if platform in (None, image.choice.platform)]
 
-    def _find_evidence(self, gpu: Gpu | None) -> dict[str, Evidence]:
-        rows = (self.images[number].row for number in self._fitting(gpu))
-        return {row.cell.name: row.evidence for row in rows}
+    def _find_refutations(self, platform: str | None) -> Refutations:
+        rows = (image.row for image in self.images if platform in (None, image.choice.platform))
+        return Refutations({row.cell.name: row.evidence for row in rows})
+
+    def _find_best_with(self, gpu: Gpu, driver: str, refuted: Refuted) -> tuple[str, Verdict] | None:
+        ranked = self._ranked_by_driver(self.representative(gpu))[driver]
+        return remedies.best_of(((self.images[image].choice.cell, verdict) for image, verdict in ranked), refuted)
 
     def _rank_by_driver(self, gpu: Gpu) -> dict[str | None, list[Judged]]:
-        sheets = {number: self.images[number].verdicts_on(gpu) for number in self._fitting(gpu)}
+        fitting = self._fitting(gpu)
+        sheets = [self.images[number].verdicts_on(gpu) for number in fitting]
         ranked = {}
         for position, driver in enumerate([None, *self.drivers]):
-            judged = (Judged(number, sheet[position]) for number, sheet in sheets.items())
-            ranked[driver] = sorted(judged, key=_rank)
+            verdicts = [sheet[position] for sheet in sheets]
+            ranked[driver] = _best_first(map(Judged, fitting, verdicts))
         return ranked
 
     def _from_ranked(self, target: Target, ranked: list[Judged]) -> Answer:
-        gpu = target.gpu
-
-        def ranked_with(driver: str) -> Iterator[tuple[str, Verdict]]:
-            assert gpu
-            for image, verdict in self._ranked_by_driver(self.representative(gpu))[driver]:
-                yield self.images[image].choice.cell, verdict
-
+        platform = target.gpu.platform if target.gpu else None
         usable = _usable(ranked)
-        wheels = self._wheels((gpu and gpu.platform) or releases.X86_64)
+        wheels = self._wheels(platform or releases.X86_64)
         best = usable[0].verdict if usable else None
-        changes = remedies.remedies(target, best, ranked_with, wheels, self._evidence_for(gpu))
+        refuted = self._refutations(platform).on(target)
+        changes = remedies.remedies(target, best, partial(self._best_with, target.gpu), wheels, refuted)
         if usable:
             return Answer(usable, remedies=changes)
         with_kernels = [judged for judged in ranked if not judged.verdict.has_reason("no-kernels")]
@@ -155,8 +157,9 @@ def _tie_breaker(image: Image) -> tuple[Any, ...]:
     return replace(image.choice, verdict=BEST_VERDICT).rank
 
 
-def _rank(judged: Judged) -> tuple[Any, ...]:
-    return judged.verdict.rank, judged.image
+def _best_first(judged: Iterable[Judged]) -> list[Judged]:
+    """Equal verdicts stay in the order of `Picker.images`."""
+    return sorted(judged, key=attrgetter("verdict.rank"))
 
 
 def _usable(ranked: Sequence[Judged]) -> list[Judged]:

@@ -18,6 +18,7 @@ from builder.matrix.cells import Matrix, Target
 from builder.report.table import Row
 from builder.results.places import Place
 from builder.results.reasons import Reason
+from builder.verdicts.base_checks import REFUSED
 from builder.verdicts.cures import Cures
 from builder.verdicts.forward_compatibility import Library, library_of
 from builder.verdicts.judge import Judge, published_judge
@@ -30,6 +31,8 @@ NAME = "\ue000"
 DRIVER = "\ue001"
 GEFORCE_NAME = f"GTX{NAME}"
 WORKSTATION_NAME = f"RTX{NAME}"
+
+Conditions = tuple[bool, ...]  # what a driver does and does not meet
 
 
 class DriverNeeds(NamedTuple):
@@ -69,8 +72,14 @@ class Image:
         if without_driver.has_reason("no-kernels"):
             return [without_driver] * (1 + len(self._drivers))
         verdicts = [without_driver]
-        for alike in _alike_drivers(self._drivers, self._needs, gpu.capability):
-            verdicts += [self._shareable(gpu, alike[0])] * len(alike)
+        by_conditions: dict[Conditions, Verdict] = {}
+        for conditions, alike in _alike_drivers(self._drivers, self._needs, gpu.capability):
+            if conditions not in by_conditions:
+                by_conditions[conditions] = self._shareable(gpu, alike[0])
+            verdict = by_conditions[conditions]
+            if verdict.has_reason(REFUSED):
+                verdict = replace(verdict)  # cures go by the object, and this one names the next driver that will do
+            verdicts += [verdict] * len(alike)
         return verdicts
 
     def _may_differ_by_driver(self, gpu: Gpu) -> bool:
@@ -95,7 +104,7 @@ def _without_version(reason: Reason, driver: str) -> Reason:
 
 
 @cache
-def _alike_drivers(drivers: tuple[str, ...], needs: DriverNeeds, capability: str) -> list[list[str]]:
+def _alike_drivers(drivers: tuple[str, ...], needs: DriverNeeds, capability: str) -> list[tuple[Conditions, list[str]]]:
     """The drivers in runs that meet the same conditions. A test compares the outcome with `recommend`'s."""
     requirement = needs.requirement
     last = cuda.last_branch(capability)
@@ -104,11 +113,11 @@ def _alike_drivers(drivers: tuple[str, ...], needs: DriverNeeds, capability: str
     admitted = (requirement and requirement.older) or frozenset()
     served = needs.library.older if needs.library else frozenset()
 
-    def conditions(driver: str) -> list[bool]:
+    def conditions(driver: str) -> Conditions:
         branch = numbers(driver)[0]
-        return [branch in admitted, branch in served, *(cuda.is_older(driver, str(floor)) for floor in floors if floor)]
+        return branch in admitted, branch in served, *(cuda.is_older(driver, str(floor)) for floor in floors if floor)
 
-    return [list(run) for _, run in groupby(drivers, key=conditions)]
+    return [(met, list(run)) for met, run in groupby(drivers, key=conditions)]
 
 
 def images_of(row: Row, matrix: Matrix, drivers: list[str]) -> Iterator[Image]:

@@ -41,10 +41,13 @@ Files = Mapping[str, str | bytes]  # by their paths
 def site_files(project: Project, table: Table, changes: list[Change] | None) -> Iterator[tuple[str, str | bytes]]:
     """Yields each file's path and content. The index comes last, so that its links hold while a reader has it open."""
     site = _Site(project, table, changes)
-    yield "answers.js", site.answers()  # before any fork, since the cells' pages reuse its verdicts
+    drawn = partial(workers.mapped, lambda draw: draw(), workers=len(table.rows) // WORTH_A_WORKER)
+    # The picker's answers are worked out in this process, so that the workers of the cells' pages inherit them.
+    [without_picker] = drawn([site.without_picker], while_waiting=site.answers)
+    yield from without_picker.items()
+    yield "answers.js", site.answers()
     cells = [partial(site.cell, row) for row in table.rows]
-    parts: list[Callable[[], Files]] = [site.faults, site.overviews, site.program, *cells, site.index]
-    for part in workers.mapped(lambda draw: draw(), parts, workers=len(cells) // WORTH_A_WORKER):
+    for part in drawn([*cells, site.index]):
         yield from part.items()
 
 
@@ -61,14 +64,18 @@ class _Site:
         self._data = PickerData(self._picker, self._advice)
         way_out_of = cache(partial(way_out, self._picker))
         self._page = partial(_page_renderer(table, project.matrix), commands=self._advice, way_out=way_out_of)
+        self.answers = cache(self._answers)
 
-    def answers(self) -> str:
+    def _answers(self) -> str:
         return render("answers.js", data=self._data.shared())
 
-    def faults(self) -> Files:
+    def without_picker(self) -> Files:
+        return {**self._faults(), **self._overviews(), **self._program()}
+
+    def _faults(self) -> Files:
         return fault_pages.files(has_upgrades=bool(list(of_cells.pairs(self._table))))
 
-    def overviews(self) -> Files:
+    def _overviews(self) -> Files:
         table, matrix, page = self._table, self._project.matrix, self._page
         sheets = release_sheets.sheets(table, matrix.faults)
         return {
@@ -79,7 +86,7 @@ class _Site:
             "junit.xml": junit(table),
         }
 
-    def program(self) -> Files:
+    def _program(self) -> Files:
         return {
             "site.css": _joined(f"styles/{name}.css" for name in STYLES),
             "site.js": _joined(f"scripts/{name}.js" for name in SCRIPTS),

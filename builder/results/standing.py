@@ -406,8 +406,8 @@ class Standing:
 
         # A lasting failure needs the pass of a changed probe, and stands again if the change is undone (rule 5).
         is_unchanged = self.is_unchanged(failure)
-        if is_unchanged and not is_own(failure.mark.id):
-            return False
+        if not is_own(failure.mark.id):
+            return not is_unchanged and any(later.mark.edition > failure.mark.edition for later in later_passes)
         for later in later_passes:
             if _gained_something(failure, later.run.unset, later.run.mounts):
                 return True
@@ -636,10 +636,8 @@ def _own_versions(run: Summary) -> OwnVersions:
 
 
 def _has_changed(failure: Outcome, later: Outcome) -> bool:
-    """Whether the later outcome is of a changed probe."""
-    if is_own(failure.mark.id):
-        return failure.run.version_of(failure.mark.id) not in _own_versions(later.run)
-    return later.mark.edition > failure.mark.edition
+    """Whether the later outcome of an own probe is of another version of it."""
+    return failure.run.version_of(failure.mark.id) not in _own_versions(later.run)
 
 
 def _gained_something(failure: Outcome, unset: Collection[str], mounts: Collection[str]) -> bool:

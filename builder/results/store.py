@@ -109,9 +109,11 @@ class Store:
 
     def records(self) -> list[Record]:
         """Every build record, oldest first. A push adds a record of the same build, with one more digest."""
-        paths = self._list().records
-        self._read_records(paths)
-        records = filter(None, map(self._records.get, paths))
+        return self._records_in(self._list())
+
+    def _records_in(self, listing: Listing) -> list[Record]:
+        self._read_records(listing.records)
+        records = filter(None, map(self._records.get, listing.records))
         return sorted(records, key=lambda record: (record.built, len(record.digests), bool(record.withheld)))
 
     def _read_records(self, paths: list[str]) -> None:
@@ -119,11 +121,18 @@ class Store:
 
     def summaries(self) -> list[Summary]:
         """Every result that is evidence, oldest first. A second copy is dropped, but not one that shares an id."""
+        return self._summaries_in(self._list())
+
+    def summaries_and_records(self) -> tuple[list[Summary], list[Record]]:
+        """Both from one look at the folder."""
         listing = self._list()
+        return self._summaries_in(listing), self._records_in(listing)
+
+    def _summaries_in(self, listing: Listing) -> list[Summary]:
         self._read([path for path in listing.results if path not in self._summaries], listing.records)
         stored = [summary for path in listing.results for summary in self._summaries[path]]
         by_id: dict[str, list[Summary]] = {}
-        for summary in self._tied_to_cells(stored):
+        for summary in self._tied_to_cells(stored, listing):
             namesakes = by_id.setdefault(summary.id, [])
             if summary not in namesakes:
                 namesakes.append(summary)
@@ -176,9 +185,9 @@ class Store:
             return None
         return result.model_copy(update={name: getattr(summary, name) for name in _TIED})
 
-    def _tied_to_cells(self, summaries: list[Summary]) -> Iterator[Summary]:
+    def _tied_to_cells(self, summaries: list[Summary], listing: Listing) -> Iterator[Summary]:
         """Fills in the cell of each run that probed an image on a machine without its build record."""
-        records = self.records() if any(summary.cell is None for summary in summaries) else []
+        records = self._records_in(listing) if any(summary.cell is None for summary in summaries) else []
         by_image = {record.image: record for record in records if record.image}
         by_digest = {text.partition("@")[2]: record for record in records for text in record.digests}
         for summary in summaries:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, Literal
 
 import msgspec
@@ -124,6 +125,10 @@ class Summary:
     path: str = field(default="", compare=False)  # empty for what known-good.json tells of a run
     position: int | None = field(default=None, compare=False)  # in a file that holds a list
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Workers hand over years of these, and a dataclass with slots looks its fields up anew for each."""
+        return Summary, _values_of(self)
+
     @property
     def is_whole(self) -> bool:
         """Nobody narrowed it, and it ran to its end. It may have left out what had evidence."""
@@ -149,6 +154,9 @@ class Summary:
         """The version of one of the user's probes. A result of edition 1 has only the hash of its whole suite."""
         source = self.source_of(probe_id)
         return self.own[source].version if self.own and source else self.suite
+
+
+_values_of = attrgetter(*Summary.__dataclass_fields__)
 
 
 class _Gpu(msgspec.Struct):

@@ -58,11 +58,12 @@ class Evidence:
 
 def gather(project: Project, cells: Sequence[Cell], store: Store) -> dict[str, Evidence]:
     """The evidence of each cell, by its name. Warnings about it are printed."""
+    all_summaries, all_records = store.summaries_and_records()
     runs = defaultdict(list)
-    for summary in store.summaries():
+    for summary in all_summaries:
         runs[summary.cell].append(summary)
     records = defaultdict(list)
-    for record in store.records():
+    for record in all_records:
         records[record.cell].append(record)
     entries = defaultdict(list)
     for entry in known_good.read(project.root).images:

@@ -1,6 +1,6 @@
 """What would work on a GPU and driver for which the matrix has no image, or only a doubtful one."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -9,14 +9,13 @@ from builder.facts import cuda, releases
 from builder.facts.versions import numbers
 from builder.matrix.cells import Target
 from builder.verdicts import cures
-from builder.verdicts.evidence import Evidence
-from builder.verdicts.refutations import Refuted, refuted_on
+from builder.verdicts.refutations import Refuted
 from builder.verdicts.suggestions import Suggestion, Wheels
 from builder.verdicts.verdict import Verdict
 
 FITS = ("good", "likely")
-# The cell and the verdict of each of the matrix's images under a driver, the best first.
-RankedWith = Callable[[str], Iterable[tuple[str, Verdict]]]
+# Gives `best_of` the matrix's images under a driver.
+BestWith = Callable[[str, Refuted], tuple[str, Verdict] | None]
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,14 @@ class Remedy:
 
 
 def remedies(
-    target: Target, best: Verdict | None, ranked_with: RankedWith, wheels: Wheels, evidence: Mapping[str, Evidence]
+    target: Target, best: Verdict | None, best_with: BestWith, wheels: Wheels, refuted: Refuted
 ) -> list[Remedy]:
     """The changes that would give a better image than the one whose verdict is `best`, or a first one."""
     if best and best.verdict in FITS:
         return []
-    refuted = refuted_on(target, evidence)
     found: list[Remedy] = []
     for driver in _other_drivers(target):
-        image = _best_of(ranked_with(driver), refuted)
+        image = best_with(driver, refuted)
         fits = image is not None and image[1].verdict in FITS
         # A doubtful image is named only if no later driver gives one that fits.
         if image and (fits or (best is None and not found)):
@@ -55,8 +53,11 @@ def remedies(
     return [_driver_and_wheel(target, wheels, refuted) or _without_wheels(target, wheels, refuted)]
 
 
-def _best_of(ranked: Iterable[tuple[str, Verdict]], refuted: Refuted) -> tuple[str, Verdict] | None:
-    """A cell that has failed here is `likely` under another driver only because it has not run there."""
+def best_of(ranked: Iterable[tuple[str, Verdict]], refuted: Refuted) -> tuple[str, Verdict] | None:
+    """The cell and verdict of the first image that may work.
+
+    A cell that has failed is `likely` under another driver only because it has not run there, so it is left out.
+    """
     for cell, verdict in ranked:
         if cell not in refuted.cells:
             return None if verdict.verdict == "bad" else (cell, verdict)

@@ -93,7 +93,7 @@ class Wheels:
             return None
         best = None
         for wheel in self.with_kernels(target.gpu):
-            if _lacks_driver(wheel, target) or refuted.has_wheel(wheel.torch, wheel.flavour):
+            if _lacks_driver(wheel.flavour, target) or refuted.has_wheel(wheel.torch, wheel.flavour):
                 continue
             # A driver can only make a prediction worse.
             if best and _rank(self.judged(wheel, Target("", target.gpu))) >= _rank(best):
@@ -156,11 +156,12 @@ def _is_past_last_driver(target: Target) -> bool:
     return bool(last and target.driver and versions.numbers(target.driver)[0] > last)
 
 
-def _lacks_driver(wheel: Wheel, target: Target) -> bool:
+@cache
+def _lacks_driver(flavour: str, target: Target) -> bool:
     """A quick test that spares most of the judging under an old driver."""
     if not (target.gpu and target.driver):
         return False
-    floors = [cuda.driver_floor(versions.toolkit(wheel.flavour)), cuda.gpu_branch(target.gpu.capability)]
+    floors = [cuda.driver_floor(versions.toolkit(flavour)), cuda.gpu_branch(target.gpu.capability)]
     return any(cuda.is_older(target.driver, str(floor)) for floor in floors if floor)
 
 
