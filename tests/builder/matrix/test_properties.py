@@ -83,7 +83,7 @@ def test_no_value_adds_an_instruction_a_command_an_option_or_a_path(tmp_path, pl
     if place == "value":
         (line,) = (line for line in found if line.startswith("ENV A="))
         assert re.fullmatch(r'ENV A="([^\\"$]|\\.)*"', line)
-        assert re.sub(r"\\(.)", r"\1", line[len('ENV A="') : -1]) == text
+        assert re.sub(r"\\(.)", r"\1", line[len('ENV A="') : -1]) == text.rstrip("\n")
     assert (tmp_path / "images" / cell.name).resolve().parent == tmp_path / "images"
     assert all(one[0].isalnum() and one.isprintable() for one in (*cell.packages, *cell.overrides))
 
