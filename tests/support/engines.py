@@ -41,7 +41,9 @@ class PrivateEngine:
 
     def megabytes(self):
         """What it takes on disk, without its databases, which grow by megabytes and never shrink."""
-        return int(subprocess.check_output(["du", "-sxm", "--exclude=*.db", self.folder / "data"]).split()[0])
+        # The engine goes on tidying after a build, and du exits with 1 if a file goes while it counts.
+        counted = subprocess.run(["du", "-sxm", "--exclude=*.db", self.folder / "data"], stdout=subprocess.PIPE)
+        return int(counted.stdout.split()[0])
 
 
 @contextlib.contextmanager
