@@ -96,6 +96,7 @@ def _jinja() -> "jinja2.Environment":
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        optimized=False,  # folding constants takes longer than it saves
     )
     filters = (safe_link, linked, with_code, as_typed, source_name, anchor, day, minute, plural)
     jinja.filters |= {function.__name__: function for function in filters}

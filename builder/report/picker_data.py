@@ -1,6 +1,7 @@
 """The picker's answers as the JSON that the scripts read. Equal values are stored once, and referred to by number."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from builder import facts
@@ -73,6 +74,7 @@ class AnswerTables:
         self._verdicts = VerdictTables(links)
         self._answers = Numbering[tuple[tuple[tuple[int, int], ...], tuple[int, ...]]]()
         self._remedies = Numbering[tuple[str, str | None, str | None, str | None]]()
+        self._block = cache(lambda wheel: wheel.block(picker.matrix.cells))
 
     def sheet(self, answers: Iterable[Answer], targets: Iterable[Target]) -> list[int]:
         return [self._add_answer(answer, target) for answer, target in zip(answers, targets, strict=True)]
@@ -91,7 +93,7 @@ class AnswerTables:
         return self._answers.number((tuple(entries), tuple(map(self._add_remedy, answer.remedies))))
 
     def _add_remedy(self, remedy: Remedy) -> int:
-        block = remedy.wheel.block(self._picker.matrix.cells) if remedy.wheel else None
+        block = self._block(remedy.wheel) if remedy.wheel else None
         return self._remedies.number((remedy.text, remedy.driver, remedy.cell, block))
 
 

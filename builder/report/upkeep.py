@@ -70,7 +70,7 @@ def _hash_of_sources(project: Project, table: Table, table_data: dict[str, Any],
 
 
 def _row_sources(row: Row) -> list[Any]:
-    """What a cell's page is made from. Results are never rewritten, so their ids stand for them."""
+    """What a cell's page is made from, beside the table. Results are never rewritten, so their ids stand for them."""
     evidence = row.evidence
     published = []
     for image in evidence.published:
@@ -78,22 +78,21 @@ def _row_sources(row: Row) -> list[Any]:
     return [
         repr(row.cell),
         evidence.lock.text(row.cell) if evidence.lock else None,
-        [summary.id for summary in evidence.history],
         [result.id for result in evidence.current],
         [[record.handle, record.built.timestamp(), record.digests] for record in evidence.records],
         published,
     ]
 
 
-def _program_files() -> list[Path]:
+def _program_files() -> list[str]:
     paths = []
     for folder, subfolders, names in itertools.chain(os.walk(PACKAGE), os.walk(PROBES)):
         subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-        paths += [Path(folder, name) for name in names]
+        paths += [os.path.join(folder, name) for name in names]
     return sorted(paths)
 
 
-def _stamps(paths: Iterable[Path]) -> list[list[int]]:
+def _stamps(paths: Iterable[str | Path]) -> list[list[int]]:
     return [[status.st_size, status.st_mtime_ns] for status in map(os.stat, paths)]
 
 

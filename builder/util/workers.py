@@ -51,7 +51,7 @@ def _in_workers(
     from concurrent.futures import ProcessPoolExecutor
 
     # A fork has nothing to import.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (task,))
+    pool = ProcessPoolExecutor(min(workers, count), multiprocessing.get_context("fork"), _start_worker, (task,))
     try:
         outcomes = pool.map(_run_task, range(count), chunksize=at_a_time)
         while_waiting()

@@ -1,7 +1,7 @@
 """Which of PyTorch's own wheels would suit a GPU, by the facts alone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ class Suggestion:
     flavour: str
     python: str
     base: str
-    verdict: Verdict
+    verdict: Verdict = field(compare=False)
     platform: str = releases.X86_64
 
     def block(self, cells: Sequence[Cell]) -> str:

@@ -26,7 +26,7 @@ class Verdict:
     reasons: list[Reason] = field(default_factory=list)
 
     def has_reason(self, reason_id: str) -> bool:
-        return any(reason.id == reason_id for reason in self.reasons)
+        return reason_id in [reason.id for reason in self.reasons]
 
     @cached_property
     def rank(self) -> tuple[int, ...]:
