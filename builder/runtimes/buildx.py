@@ -8,13 +8,20 @@ from pathlib import Path
 from builder.errors import BuildFailed, Outage
 from builder.util import processes, temporary
 from builder.util.progress import Task
-from builder.util.tool_failures import diagnose, persist
+from builder.util.tool_failures import diagnose, persist, telling_part
 
 # The containerd store compresses every layer as it builds. zstd is a little quicker still, but these very blobs are
 # pushed, and Docker before 23 cannot pull that.
 QUICK_EXPORT = "--output=type=image,compression=gzip,compression-level=1"
-# What a build ends with on the containerd store when any cache is removed while it runs.
-LOST_ITS_CACHE = re.compile(r"failed to solve: not found$", re.MULTILINE)
+# How a build ends that has lost a race inside the engine, with another build or with a removal of cache.
+RACES = (
+    r"not found$",  # on the containerd store, when any cache is removed
+    r".*snapshot \S+ does not exist",  # https://github.com/moby/buildkit/issues/6521
+    r".*failed to prepare \S+ as \S+: .*no such file",  # https://github.com/moby/buildkit/issues/5469
+    r".*ref \S+ locked",  # https://github.com/moby/buildkit/issues/1491
+    r'image "\S+": already exists',  # when two builds export one image
+)
+LOST_A_RACE = re.compile(rf"failed to solve: (?!process )({'|'.join(RACES)})", re.MULTILINE)
 ATTEMPTS = 3
 
 
@@ -38,10 +45,13 @@ def build(builder: str, options: list[str], context: Path, task: Task) -> tuple[
         env = os.environ | {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
         for _ in range(ATTEMPTS):
             done = persist([*command, f"--metadata-file={metadata}", context], task, env=env)
-            if not (done.code and LOST_ITS_CACHE.search(done.output)):
+            if not (done.code and LOST_A_RACE.search(done.output)):
                 break
         else:
-            raise Outage("Docker's build cache was removed during the build. Run again once no `prune` is running.")
+            raise Outage(
+                "Docker's build cache was removed or changed during the build. "
+                f"Run again with `--jobs 1`, once no `prune` is running.\n{telling_part(done.output)}"
+            )
         if done.code:
             raise diagnose(done.output, BuildFailed("The image does not build. Mend the step that failed:"))
         digests = json.loads(metadata.read_bytes())
