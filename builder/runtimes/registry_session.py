@@ -6,7 +6,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import requests
 from requests.utils import parse_dict_header
@@ -80,8 +79,8 @@ class Session:
             raise Outage(f"{registry} answered {answer.status_code}: {masking.redact(answer.text)[:200]}")
 
     def _is_at_home(self, url: str) -> bool:
-        """Whether the URL is the registry's own. Its storage elsewhere gets no login."""
-        return urlsplit(url).hostname == urlsplit(self._root).hostname
+        """Whether the URL is the registry's own. Another host or port gets no login, nor does a step down to HTTP."""
+        return not self._http.should_strip_auth(self._root, url)  # type: ignore[no-untyped-call, unused-ignore]
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         """Renews an old token first: a server that refuses an upload may hang up before its 401 can be read."""

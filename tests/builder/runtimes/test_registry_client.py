@@ -1,5 +1,6 @@
 """The registry client, against a loopback server that follows a script."""
 
+import contextlib
 import json
 import socket
 import struct
@@ -11,6 +12,7 @@ import pytest
 
 from builder.errors import Outage
 from builder.runtimes import registry, registry_session
+from builder.runtimes.logins import Login
 from builder.util import processes
 from builder.util.image_names import Reference
 
@@ -46,15 +48,21 @@ class Scripted(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(registry_session, "registry_login", lambda host: None)
+@contextlib.contextmanager
+def scripted_server():
     with HTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.requests = []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(registry_session, "registry_login", lambda host: None)
+    with scripted_server() as server:
+        yield server
 
 
 @pytest.fixture
@@ -136,6 +144,18 @@ def test_a_bearer_challenge_is_answered_with_a_token(server, repository, service
         "scope": ["repository:lab/torch:pull,push", "repository:base:pull"],
     }
     assert with_token.headers["Authorization"] == "Bearer granted"
+
+
+def test_an_upload_to_another_port_goes_without_the_login(server, repository, monkeypatch):
+    monkeypatch.setattr(registry_session, "registry_login", lambda host: Login("user", "password"))
+    with scripted_server() as storage:
+        storage.script = [status(201)]
+        opened = status(202, Location=f"http://127.0.0.1:{storage.server_port}/upload")
+        server.script = [(401, {"WWW-Authenticate": "Basic"}, b""), status(404), opened]
+        repository.put_blob(b"layer")
+    (upload,) = storage.requests
+    assert "Authorization" in server.requests[-1].headers
+    assert (upload.body, upload.headers["Authorization"]) == (b"layer", None)
 
 
 def listing(*tags, **headers):
