@@ -71,7 +71,7 @@ def command(
     task = runner.task(cell.name)
     (project.cache / "bisect").mkdir(parents=True, exist_ok=True)
     with runner.board.shown(), temporary.folder(project.cache / "bisect") as folder:
-        sandbox = Sandbox(project.file, project.matrix, project.site, folder)
+        sandbox = Sandbox.of(project, folder)
         candidates = Candidates(sandbox, cell, flavour, (good, bad), task)
         seed = lock.read_bytes() if lock.exists() else None
         trials = Trials(choose.named(chosen.name, sandbox), candidates, seed, probe, repeat, gpus, task)

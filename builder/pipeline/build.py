@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from builder.errors import BadInput, CellFailed, Outage, TokenExpired
 from builder.matrix.cells import Cell
+from builder.matrix.project import Project
 from builder.pipeline import disk_budget, system_packages
 from builder.pipeline.convert import converted, staging_advice
 from builder.pipeline.known_causes import explained
@@ -18,12 +19,21 @@ from builder.results.models import Record, now
 from builder.results.store import Store
 from builder.runtimes import created
 from builder.runtimes.base import Builder, Built, Converter, Engine, Runtime
-from builder.runtimes.choose import first_engine
+from builder.runtimes.choose import EngineFinder
 from builder.util import temporary
 from builder.util.progress import Task
 
 if TYPE_CHECKING:
     from builder.pipeline.push import Destination
+
+
+class Shared:
+    """What the cells of one command have in common, since they may be built at once."""
+
+    def __init__(self, project: Project, store: Store) -> None:
+        self.store = store
+        self.budget = disk_budget.Budget()
+        self.engines = EngineFinder(project)  # for a runtime that cannot build by itself
 
 
 def runnable(cells: Sequence[Cell], runtime: Runtime, runner: CellRunner) -> list[Cell]:
@@ -60,12 +70,12 @@ def build_cells(
     store = recorder.store
     temporary.sweep()
     store.check_writable()
-    budget = disk_budget.Budget(runtime)
+    shared = Shared(project, store)
 
     def build_one(cell: Cell, task: Task) -> Record:
         with project.exclusive_cell(cell.name, task):
             try:
-                record = build_cell(cell, runtime, store, budget, task, locked=locked)
+                record = build_cell(cell, runtime, shared, task, locked=locked)
                 if push_to and isinstance(runtime, Engine):
                     from builder.pipeline.push import stage  # the registry's client is slow to import
 
@@ -107,7 +117,8 @@ def ready_build(records: list[Record], runtime: Runtime, cell: Cell, task: Task)
     return None if runtime.why_not(cell) else converted(runtime, builds, task)
 
 
-def _build_and_convert(cell: Cell, runtime: Converter, store: Store, task: Task, *, locked: bool) -> Record:
+def _build_and_convert(cell: Cell, runtime: Converter, shared: Shared, task: Task, *, locked: bool) -> Record:
+    store = shared.store
     if locked:
         check_locked(runtime.project, cell, Engine.needs)
     record = ready_build(store.records(), runtime, cell, task)
@@ -117,10 +128,10 @@ def _build_and_convert(cell: Cell, runtime: Converter, store: Store, task: Task,
         task.note("already built")
         return record
     try:
-        engine = first_engine(runtime.project)
+        engine = shared.engines.require()
     except Outage as outage:
         raise Outage(f"No engine here can build the image. {outage} {staging_advice(runtime)}") from outage
-    original = build_cell(cell, engine, store, disk_budget.Budget(engine), task, locked=locked)
+    original = build_cell(cell, engine, shared, task, locked=locked)
     record = converted(runtime, [original], task)
     if record is None:
         raise Outage("The image vanished right after its build. Run again.")
@@ -143,14 +154,12 @@ def _build(cell: Cell, lock: Lock, runtime: Builder, task: Task) -> Built:
     return runtime.build(cell, lock, context, task)
 
 
-def build_cell(
-    cell: Cell, runtime: Runtime, store: Store, budget: disk_budget.Budget, task: Task, *, locked: bool
-) -> Record:
+def build_cell(cell: Cell, runtime: Runtime, shared: Shared, task: Task, *, locked: bool) -> Record:
     """Locks the cell, and builds it unless its current build is here."""
     if isinstance(runtime, Converter):
-        return _build_and_convert(cell, runtime, store, task, locked=locked)
+        return _build_and_convert(cell, runtime, shared, task, locked=locked)
     assert isinstance(runtime, Builder)
-    project = runtime.project
+    project, store = runtime.project, shared.store
     if locked:
         check_locked(project, cell, runtime.needs)
     engine = runtime if isinstance(runtime, Engine) else None
@@ -163,7 +172,7 @@ def build_cell(
         created.enter(project, runtime.name, record.handle, cell.name, list(disk_budget.sizes(lock)))
         task.note("already built")
         return record
-    budget.claim(lock)
+    shared.budget.claim(runtime, lock)
     if engine:
         check_toolkit(project, engine, cell, lock, task)
     task.begin("building the image" if engine else "installing the wheels")

@@ -29,25 +29,24 @@ def sizes(lock: Lock) -> dict[str, float]:
 class Budget:
     """One run's builds, which may go on at once and share layers."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self) -> None:
         self._turn = threading.Lock()
         self._free: float | None = None
         self._counted: set[str] = set()
 
-    def claim(self, lock: Lock) -> None:
-        """Sets aside the space for the lock's new layers, or refuses the build."""
-        folder = self._runtime.storage()
+    def claim(self, runtime: Runtime, lock: Lock) -> None:
+        """Sets aside the space for the lock's new layers, or refuses the build. A run has one runtime that builds."""
+        folder = runtime.storage()
         if folder is None or os.environ.get(SKIP):
             return
         with self._turn:
             if self._free is None:
                 self._free = _free_gigabytes(folder)
-                for entry in created.entries(self._runtime.project):
-                    if entry.runtime == self._runtime.name:
+                for entry in created.entries(runtime.project):
+                    if entry.runtime == runtime.name:
                         self._counted.update(entry.layers)
             new = {name: size for name, size in sizes(lock).items() if name not in self._counted}
-            needed = sum(new.values()) * self._runtime.disk_factor()
+            needed = sum(new.values()) * runtime.disk_factor()
             if needed > self._free:
                 raise Outage(
                     f"The build needs at least {needed:.1f} GB in {folder}, which has {self._free:.1f} GB free for it. "

@@ -70,12 +70,24 @@ class EngineFinder:
         self._turn = threading.Lock()
 
     def find(self) -> Engine | None:
+        with contextlib.suppress(Outage):
+            return self.require()
+        return None
+
+    def require(self) -> Engine:
+        """As `first_engine`."""
         with self._turn:
-            return self._engine
+            found = self._engine_or_reasons
+        if isinstance(found, str):
+            raise Outage(found)
+        return found
 
     @cached_property
-    def _engine(self) -> Engine | None:
-        return next(working_engines(self._project), None)
+    def _engine_or_reasons(self) -> Engine | str:
+        try:
+            return first_engine(self._project)
+        except Outage as outage:
+            return str(outage)
 
 
 def for_building(project: Project, name: str | None, *, or_venv: bool) -> Runtime:

@@ -41,9 +41,11 @@ class HeavyImages:
         """The options that put the stage's image in its place. `build_as` makes that image where it is missing."""
         name = f"{HEAVY_REPOSITORY}:{stage.key}"
         with in_use.using(self._project, name, task):
-            if name not in self._names():
-                with self._in_a_round(stage, task):
-                    build_as(name)
+            # Of the cells that have the same stage one builds it, since two exports of one image collide.
+            with self._project.exclusive(f"heavy-{stage.key}", task):
+                if name not in self._names():
+                    with self._in_a_round(stage, task):
+                        build_as(name)
             yield [f"--build-context={replaced}=docker-image://{name}" for replaced in stage.stages]
 
     @contextlib.contextmanager
@@ -82,11 +84,13 @@ class HeavyImages:
         return [name for name in names if not _lies_under(self._layers(name), others)]
 
     def remove_unused(self, task: Task) -> None:
-        for name in self.unused():
-            # Another folder may be building on it, which shows only once that build has ended.
-            with in_use.removing(self._project, name, task), engine_calls():
-                if name in self.unused():
-                    self._client.api.remove_image(name, noprune=True)
+        """Looks twice: another folder may be building on one, which shows only once that build has ended."""
+        candidates = sorted(self.unused())  # two commands that lock in one order cannot hold each other up for ever
+        with contextlib.ExitStack() as locks, engine_calls():
+            for name in candidates:
+                locks.enter_context(in_use.removing(self._project, name, task))
+            for name in set(candidates).intersection(self.unused()):
+                self._client.api.remove_image(name, noprune=True)
 
     def _names(self) -> list[str]:
         with engine_calls():

@@ -6,12 +6,13 @@ from pathlib import Path
 from builder.diagnose.bisect.candidates import Candidates
 from builder.diagnose.bisect.search import Trial
 from builder.errors import CellFailed, Outage, Refused
+from builder.matrix import uv_cache
 from builder.matrix.cells import Cell
 from builder.matrix.project import Project
-from builder.pipeline import disk_budget
-from builder.pipeline.build import build_cell
+from builder.pipeline.build import Shared, build_cell
 from builder.pipeline.installation import Installation
 from builder.pipeline.lock.wheels import NoSuchFlavour
+from builder.pipeline.refusal import refusal_in
 from builder.pipeline.run_suite import run_suite
 from builder.recipe.lock import FILE_NAME
 from builder.results.models import Probe, Record, Result
@@ -29,6 +30,17 @@ TIDY_EVERY = 3
 @dataclass(frozen=True)
 class Sandbox(Project):
     """The same matrix folder, for the user's probes. All that is written goes to `cache`."""
+
+    parent: Project
+
+    @classmethod
+    def of(cls, project: Project, cache: Path) -> "Sandbox":
+        return cls(project.file, project.matrix, project.site, cache, project)
+
+    def locks(self) -> Path:
+        """The project's own, since its builds and the trials use one engine."""
+        uv_cache.claim(self.cache)
+        return self.parent.locks()
 
     def committed_context(self, cell: Cell) -> Path:
         return self.cache / "images" / f"{cell.name}-{cell.torch}"
@@ -71,9 +83,9 @@ class Trials:
         sandbox = self.runtime.project
         if self.seed:
             files.write(sandbox.committed_context(cell) / FILE_NAME, self.seed)
-        store = Store(sandbox.cache / "results")
+        shared = Shared(sandbox, Store(sandbox.cache / "results"))
         try:
-            return build_cell(cell, self.runtime, store, disk_budget.Budget(self.runtime), self.task, locked=False)
+            return build_cell(cell, self.runtime, shared, self.task, locked=False)
         except NoSuchFlavour:
             return None
         except CellFailed as error:
@@ -96,6 +108,12 @@ class Trials:
             cause = _why_not_run(result, asked)
             raise Refused(f"{self.probe} does not run with torch {version}, so it is neither good nor bad: {cause}")
         failure = next((probe for probe in asked if probe.failed), None)
+        refusal = refusal_in(result)
+        if refusal and not failure:
+            raise Refused(
+                f"{self.probe} ran only on the CPU with torch {version}, so it is neither good nor bad: "
+                f"{refusal.message}\nWith `--target cpu` the CPU alone counts."
+            )
         return Trial(version, result, failure)
 
 

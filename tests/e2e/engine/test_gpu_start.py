@@ -107,6 +107,12 @@ def test_a_refusal_does_not_fail_a_cpu_build(project, toolkit, torch_index):
     assert set(statuses(result).values()) == {"pass"}
 
 
+def test_bisect_does_not_call_a_release_good_that_never_reached_the_gpu(project, toolkit):
+    asked = ("--cell=cell", "--probe=identity/import", "--good=9.0", "--bad=9.1")
+    told = " ".join(project.run("bisect", *asked, code=1).stderr.split())
+    assert "ran only on the CPU with torch 9.0.0, so it is neither good nor bad: the base refuses" in told
+
+
 def test_a_refusal_comes_back_from_a_slurm_job(project, toolkit, pypi, torch_index):
     project.run("build")
     slurm = {"cpus": 1, "memory": "1G", "targets": {"any": {"gres": "gpu:v100:1"}}}

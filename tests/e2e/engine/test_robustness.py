@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import shutil
 import signal
 import subprocess
@@ -12,11 +13,12 @@ from pathlib import Path
 import docker
 import pytest
 
+from builder.pipeline.disk_budget import UNPACKED
 from builder.runtimes import build_cache
 from tests.conftest import required
 from tests.support.engines import copies_of_a_layer, image_bytes, private_engine, store_of
 from tests.support.index import Index, TorchIndex
-from tests.support.samples import module, write_matrix, write_site
+from tests.support.samples import module, read_lock, write_matrix, write_site
 from tests.support.wheels import wheel
 
 PASSWORD = "s3cr3t-Zq9"
@@ -154,6 +156,24 @@ def test_a_registry_that_has_deleted_the_base_or_limits_the_rate(project, cell, 
         write_matrix(project, block, base=f"{limited.url.split('/')[2]}/base:1")
         assert "limits the rate" in project.run("build", code=3).stderr
         assert len(limited.requests) == 3
+
+
+def test_cells_that_an_engine_builds_for_apptainer_share_one_disk(project, engine, standins, pypi, torch_index):
+    """Each would fit alone. Neither is built, since this `docker` has no buildx."""
+    torch_index.add(wheel("torch", "2.4.0+cpu"), wheel("torch", "2.5.0+cpu"))
+    write_matrix(project, {"cuda": "cpu", "torch": ["2.4", "2.5"]}, base={"image": standins.PYTHON, "python": "3.11"})
+    write_site(project, pypi, torch_index)
+    project.run("lock")
+    free = shutil.disk_usage(engine.info()["DockerRootDir"]).free
+    for name in ("cpu-torch2.4", "cpu-torch2.5"):
+        lock = read_lock(project, name)
+        (torch,) = (package for package in lock["wheels"]["packages"] if package["name"] == "torch")
+        torch["megabytes"] = round(0.95 * free / 1e6 / UNPACKED / copies_of_a_layer(engine))
+        project.write(f"images/{name}/lock.json", json.dumps(lock))
+    project.write("bin/apptainer", "#!/bin/sh\necho apptainer version 1.4.0\n").chmod(0o755)
+    project.write("bin/docker", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    stubs = {"PATH": f"{project.path}/bin:{project.env['PATH']}"}
+    assert "needs at least" in project.run("build", "--runtime=apptainer", env=stubs, code=3).stderr
 
 
 @pytest.fixture
