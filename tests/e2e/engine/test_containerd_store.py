@@ -15,6 +15,7 @@ from builder.matrix.project import Project
 from builder.pipeline.installation import Installation
 from builder.pipeline.slurm import image_archive
 from builder.results.store import Store
+from builder.runtimes.build_cache import HEAVY_REPOSITORY
 from builder.runtimes.docker import Docker
 from builder.runtimes.registry import MANIFEST_TYPES
 from builder.util.progress import Task
@@ -174,6 +175,18 @@ def test_heavy_layers_are_unpacked_once_and_outlive_a_small_change(project, cont
 
     project.run("prune", "--all", "--runtime=docker")
     assert megabytes() <= with_uv + 2
+
+
+@pytest.mark.slow
+def test_cells_with_one_heavy_stage_build_it_once_and_leave_nothing(project, client, cell, standins):
+    blocks = [{"name": f"{cell}-{letter}", "cuda": "cpu", "torch": "2.4", "env": {"CELL": letter}} for letter in "abc"]
+    write_matrix(project, *blocks, base={"image": standins.PYTHON, "python": "3.11"})
+    before = {image.id for image in client.images.list()}
+    built = project.run("build", "--verbose", "--format=json")
+    assert len(built.json) == 3
+    assert built.stderr.count(f" as {HEAVY_REPOSITORY}:") == 1
+    project.run("prune", "--all", "--runtime=docker")
+    assert {image.id for image in client.images.list()} <= before
 
 
 @pytest.mark.slow
