@@ -227,9 +227,11 @@ jobs:
     permissions:
       contents: write  # for the history's branch
       packages: write
+      actions: read  # for the list of runs
       issues: write
     outputs:
-      deploy: ${{ steps.summary.outputs.reported == 'true' && env.ON_DEFAULT_BRANCH == 'true' }}
+      deploy: ${{ steps.summary.outputs.reported && steps.merge.outputs.newest && env.ON_DEFAULT_BRANCH == 'true' }}
+      attempt: ${{ github.run_attempt }}
     env:
       STARTED: ${{ needs.plan.outputs.started }}
     steps:
@@ -247,8 +249,11 @@ jobs:
           pattern: night-*
           merge-multiple: true
           path: ${{ runner.temp }}/received
+      # `newest` is empty when an older run is repeated, which must not replace what later ones wrote.
       - id: merge
         name: Merge tonight with the earlier nights
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: torchmatrix nightly merge --branch "$HISTORY"
       - uses: docker/login-action@v4
         with:
@@ -257,7 +262,7 @@ jobs:
           password: ${{ github.token }}
       - id: publish
         name: Publish
-        if: ${{ env.ON_DEFAULT_BRANCH == 'true' }}
+        if: ${{ steps.merge.outputs.newest && env.ON_DEFAULT_BRANCH == 'true' }}
         env:
           IMAGES: ${{ needs.plan.outputs.images }}
           REQUIRE: ${{ vars.TORCHMATRIX_REQUIRE || 'cpu' }}
@@ -272,7 +277,7 @@ jobs:
           JOBS: plan=${{ needs.plan.result }} cell=${{ needs.cell.result }} gpu=${{ needs.gpu.result }} publish=${{ steps.publish.outcome }}
         run: torchmatrix nightly summarise --jobs "$JOBS"
       - name: Keep the history
-        if: ${{ !cancelled() && steps.summary.outputs.packed && env.ON_DEFAULT_BRANCH == 'true' }}
+        if: ${{ !cancelled() && steps.summary.outputs.packed && steps.merge.outputs.newest && env.ON_DEFAULT_BRANCH == 'true' }}
         run: torchmatrix nightly keep --branch "$HISTORY"
       - name: Keep the report
         if: ${{ !cancelled() && steps.summary.outputs.reported }}
@@ -283,7 +288,7 @@ jobs:
           overwrite: true
           retention-days: 14
       - name: Open, update or close the issue
-        if: ${{ !cancelled() && steps.summary.outputs.packed && env.ON_DEFAULT_BRANCH == 'true' }}
+        if: ${{ !cancelled() && steps.summary.outputs.packed && steps.merge.outputs.newest && env.ON_DEFAULT_BRANCH == 'true' }}
         env:
           GH_TOKEN: ${{ github.token }}
         run: torchmatrix nightly issue
@@ -300,6 +305,12 @@ jobs:
       name: github-pages
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
+      - name: Refuse to be repeated alone
+        if: ${{ needs.report.outputs.attempt != github.run_attempt }}
+        working-directory: .
+        run: |
+          echo "::error::A later night may have deployed since. Re-run the job 'report', which checks that and then deploys."
+          exit 1
       - uses: actions/download-artifact@v8
         with:
           name: report

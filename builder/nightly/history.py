@@ -24,7 +24,7 @@ BOT = ("-c", "user.name=github-actions[bot]", "-c", "user.email=github-actions[b
 
 
 def from_artifact(github: GitHub, name: str) -> Path | None:
-    """Unpacks the newest artifact of that name from this branch. None on a first night, or once all have expired."""
+    """Unpacks that artifact of this branch's newest run. None on a first night, or once all have expired."""
     artifacts = []
     for page in github.pages("/actions/artifacts", name=name):
         for artifact in page["artifacts"]:
@@ -35,7 +35,7 @@ def from_artifact(github: GitHub, name: str) -> Path | None:
                 artifacts.append(artifact)
     if not artifacts:
         return None
-    newest = max(artifacts, key=lambda artifact: (artifact["created_at"], artifact["id"]))
+    newest = max(artifacts, key=lambda artifact: (artifact["workflow_run"]["id"], artifact["created_at"]))
     say(f"The history comes from run {newest['workflow_run']['id']}.")
     content = github.call("GET", f"/actions/artifacts/{newest['id']}/zip").content
     return _unpacked(io.BytesIO(content))

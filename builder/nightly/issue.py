@@ -12,7 +12,6 @@ from builder.util.progress import say
 LABEL = "nightly-regression"
 # The body's first line says whose issue it is, and which failures it has told of.
 MARKER = re.compile(r"<!-- torchmatrix (\w+):([ 0-9a-f]*) -->")
-RUN = re.compile(r"/actions/runs/(\d+)")  # the body's first link is to the run that wrote it
 EARLIER_TITLE = "Nightly regression"  # of the issues that had no marker
 MOST_KEYS = 1000
 ALREADY_EXISTS = 422
@@ -23,7 +22,6 @@ class Issue:
     number: int
     is_open: bool
     keys: frozenset[str]
-    run: int = 0
 
     def has_told(self, key: str) -> bool:
         """Of very many keys the marker holds only the lowest, which then stand for all."""
@@ -40,9 +38,6 @@ def update(github: GitHub, nightly: str, text: Text) -> None:
     if issue is None:
         if keys:
             _open(github, {"title": text.title, "body": _body(nightly, keys, text)})
-        return
-    if issue.run > _run_in(text.run_url):
-        actions.annotate("notice", "An older run", f"Issue {issue.number} is of a later run, and stays as it is.")
         return
     if not keys and not issue.is_open and not issue.keys:
         return
@@ -74,16 +69,10 @@ def _find(github: GitHub, nightly: str) -> Issue | None:
                 continue
             marker = MARKER.match(entry["body"] or "")
             if marker and marker[1] == nightly:
-                return Issue(entry["number"], is_open, frozenset(marker[2].split()), _run_in(entry["body"]))
+                return Issue(entry["number"], is_open, frozenset(marker[2].split()))
             if is_open and not marker and entry["title"] == EARLIER_TITLE:
                 return Issue(entry["number"], is_open, frozenset())
     return None
-
-
-def _run_in(text: str) -> int:
-    """A later run has a higher id. One that is repeated keeps its id, and its commit."""
-    link = RUN.search(text)
-    return int(link[1]) if link else 0
 
 
 def _open(github: GitHub, fields: dict[str, Any]) -> None:

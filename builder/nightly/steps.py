@@ -6,7 +6,7 @@ from pathlib import Path
 
 from builder.errors import Outage
 from builder.matrix.project import Project
-from builder.nightly import actions, handover, history, issue
+from builder.nightly import actions, handover, history, issue, reruns
 from builder.nightly.cells import Command
 from builder.nightly.github import GitHub
 from builder.nightly.issue_text import Text, describe
@@ -23,6 +23,10 @@ from builder.util import files
 from builder.util.progress import say
 
 ISSUE_FILE = "issue.json"
+OVERTAKEN = (
+    "The nightly has run since, so this run only reports its own results. "
+    "To update the history, the issue, the images or the site, start a new one with `Run workflow`."
+)
 
 
 def plan(matrix: Path, site: Path | None, command: Command, published_on: str | None) -> int:
@@ -48,14 +52,25 @@ def merge(matrix: Path, site: Path | None, branch: str, artifact: str | None) ->
     """A nightly without an `artifact` publishes, and keeps its history on the branch. The other only starts from it."""
     handover.receive_plan(matrix.parent, handover.RELEASES)
     project = Project.load(matrix, site)
-    earlier = history.from_artifact(GitHub(), artifact) if artifact else None
+    github = GitHub()
+    if reruns.is_overtaken(github):
+        # Its results are of an old commit and may bear today's date, so they must not meet those of later nights.
+        actions.annotate("notice", "An older run", OVERTAKEN)
+    else:
+        _receive_history(project, github, branch, artifact)
+        actions.set_output("newest", "true")
+    handover.receive(project.root, [cell.name for cell in project.matrix.cells], handover.received_parcels())
+
+
+def _receive_history(project: Project, github: GitHub, branch: str, artifact: str | None) -> None:
+    earlier = history.from_artifact(github, artifact) if artifact else None
     earlier = earlier or history.from_branch(branch)
     if earlier is None:
         say("No earlier night is known, so there is nothing to compare with.")
-    elif not artifact:
+        return
+    if not artifact:
         handover.copy_file(handover.KNOWN_GOOD, earlier, project.root)
-    parcels = filter(None, [earlier, *handover.received_parcels()])
-    handover.receive(project.root, [cell.name for cell in project.matrix.cells], parcels)
+    handover.receive(project.root, [cell.name for cell in project.matrix.cells], [earlier])
 
 
 def summarise(project: Project, jobs: str) -> int:

@@ -34,6 +34,7 @@ class Workflow:
     pages: bool = False
     secrets: Sequence[str] = ()
     has_submodules: bool = False
+    has_lfs_files: bool = False
 
     def text(self) -> str:
         # GitHub has taken the usual braces.
@@ -60,7 +61,8 @@ def name_of(matrix: str) -> str:
 def add(matrix: Path, cells: Sequence[Cell], runtime: str | None, *, publish: bool, pages: bool) -> list[str]:
     """Writes the workflow into the matrix's repository, and returns lines on what the user has to do next."""
     folder = matrix.parent.resolve()
-    top = git.repository_of(folder) or folder
+    repository = git.repository_of(folder)
+    top = repository or folder
     relative = (folder / matrix.name).relative_to(top).as_posix()
     if not re.fullmatch(r"[\w.][\w./-]*", relative, re.ASCII):
         raise BadInput(f"A workflow cannot name {relative!r}. Keep its path to letters, digits, '_', '.' and '-'.")
@@ -73,6 +75,7 @@ def add(matrix: Path, cells: Sequence[Cell], runtime: str | None, *, publish: bo
         pages=pages,
         secrets=[name for name in names if not OF_THE_RUNNER.fullmatch(name)],
         has_submodules=(top / ".gitmodules").is_file(),
+        has_lfs_files=repository is not None and git.has_lfs_files(top),
     )
     path = _place(top)
     if not os.path.lexists(path):

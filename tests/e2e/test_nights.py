@@ -1,11 +1,13 @@
 """A library's nightly in a venv, night after night: the workflow's own steps, with the real uv, git and pytest."""
 
+import copy
 import json
 import platform
 
 import pytest
 import yaml
 
+from builder.nightly.workflow import PLACE
 from tests.e2e.slurm import lab
 from tests.support.actions import FAILURE, OUTAGE, Repository
 from tests.support.github import Artifact, GitHub
@@ -100,6 +102,33 @@ def test_a_new_torch_keeps_it_red_through_an_outage_until_the_library_is_mended(
     assert (github.issues, issue["state"]) == ([issue], "closed")
     assert "user/tests passes again" in night.summary
     assert library.git("branch", "--format=%(refname:short)").split() == ["trunk"]
+
+
+def test_only_the_newest_night_changes_anything_when_it_is_repeated(library, project, github):
+    (project.path / PLACE).unlink()
+    project.run("init", "--ci", "--pages", "--matrix", "ci/torch.yaml")
+    library.push()
+    old = library.night()
+    assert (old.failed, bool(old.deployed)) == ([], True), old.log
+    project.write("src/demo.py", "def answer(token):\n    return 2\n")
+    library.push()
+    new = library.night()
+    assert new.failed == [FAILURE], new.log
+    issues = copy.deepcopy(github.issues)
+    history = new.artifact("history-*")
+
+    for job in ("pages", "report", "cell", None):
+        old = old.again(job)
+        assert old.failed == ["pages: Refuse to be repeated alone"] * (job == "pages"), old.log
+        assert (old.deployed, github.issues) == (None, issues)
+        assert [each.files for each in github.artifacts if each.name.startswith("history-")][-1] == history
+    assert "::notice title=An older run::" in old.log
+    assert "| torch-latest (wheels) | good |" in old.summary
+
+    new = new.again("cell")
+    assert (new.failed, bool(new.deployed)) == ([FAILURE], True), new.log
+    results = {name for name in new.artifact("history-*") if name.startswith("results/") and name.endswith(".json")}
+    assert (len(results & set(history)), len(results)) == (2, 3)
 
 
 def test_a_range_gains_a_release_that_does_not_lock(library, project, pypi, github):

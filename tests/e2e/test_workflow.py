@@ -13,6 +13,7 @@ from builder.nightly.workflow import OTHER_PLACE, PLACE, Workflow
 from tests.conftest import required
 from tests.support import Unavailable
 from tests.support.actions import as_texts, is_due
+from tests.support.projects import commit, git
 from tests.support.samples import write_matrix
 
 ROOT = Path(__file__).parents[2]
@@ -46,7 +47,9 @@ def test_actionlint_and_shellcheck_accept_every_variant(tmp_path):
     for runtime, publish in (("venv", False), ("docker", False), ("docker", True)):
         for pages in (False, True):
             secrets = ["HF_TOKEN", "NO"] if pages == publish else []
-            workflow = Workflow("ci/matrix.yaml", "", runtime, publish, pages, secrets, has_submodules=pages)
+            workflow = Workflow(
+                "ci/matrix.yaml", "", runtime, publish, pages, secrets, has_submodules=pages, has_lfs_files=publish
+            )
             (tmp_path / f"{runtime}-{publish}-{pages}.yml").write_text(workflow.text())
     subprocess.run(["actionlint", *tmp_path.glob("*.yml"), *ROOT.glob(".github/workflows/*")], check=True)
 
@@ -141,6 +144,18 @@ def test_a_nightly_of_the_users_own_stays(project):
     assert project.read(PLACE) == "name: Wheels\n"
     assert 'working-directory: "envs"' in project.read(OTHER_PLACE)
     assert "is up to date" in project.run("init", "--ci", "--matrix", "envs/new.yaml").stderr
+
+
+def test_files_in_git_lfs_are_checked_out(project):
+    project.write("tests/weights.bin", "1")
+    git(project.path, "init")
+    commit(project.path)
+    project.run("init", "--ci")
+    assert "lfs" not in project.read(PLACE)
+    (project.path / PLACE).unlink()
+    project.write(".gitattributes", "*.bin filter=lfs\n")
+    project.run("init", "--ci")
+    assert project.read(PLACE).count("lfs: true") == project.read(PLACE).count("actions/checkout")
 
 
 def test_a_step_says_where_it_belongs(project):

@@ -1,7 +1,6 @@
 """Replays a workflow's own shell steps. Each job gets a fresh clone of a bare repository, and a cache of its own."""
 
 import fnmatch
-import itertools
 import json
 import re
 import shutil
@@ -68,7 +67,6 @@ class Repository:
         self.origin = self.folder / "origin.git"
         git(self.folder, "init", "--bare", f"--initial-branch={BRANCH}", self.origin)
         git(self.project.path, "init", f"--initial-branch={BRANCH}")
-        self._numbers = itertools.count(1)
 
     def push(self, tag=None, branch=BRANCH):
         commit(self.project.path, tag)
@@ -78,8 +76,9 @@ class Repository:
         return subprocess.check_output(["git", *arguments], cwd=self.origin, text=True)
 
     def night(self, branch=BRANCH):
-        night = Night(self, next(self._numbers), branch)
-        night.run(yaml.safe_load(self.git("show", f"{branch}:.github/workflows/nightly.yml")))
+        night = Night(self, len(self.github.runs) + 1, branch, self.git("rev-parse", branch).strip())
+        self.github.runs[night.number] = branch
+        night.run()
         return night
 
 
@@ -88,6 +87,9 @@ class Night:
     repository: Repository
     number: int
     branch: str
+    commit: str
+    attempt: int = 1
+    context: dict = field(default_factory=dict)  # with how each job ended, and its outputs
     failed: list = field(default_factory=list)  # "job: step"
     deployed: dict | None = None  # the files of the Pages site
     summary: str = ""
@@ -99,12 +101,37 @@ class Night:
         matching = [artifact for artifact in artifacts if fnmatch.fnmatch(artifact.name, pattern)]
         return {name: data for artifact in matching for name, data in artifact.files.items()}
 
-    def run(self, workflow):
-        context = {"github.ref_name": self.branch, "github.event.repository.default_branch": BRANCH}
+    def again(self, job=None):
+        """The next attempt, at the same commit: of a job and those that need it, or else of all jobs.
+
+        GitHub then forgets the run's artifacts: https://github.com/actions/upload-artifact/issues/585
+        """
+        if job is None:
+            self.forget("*")
+        context = dict(self.context) if job else {}
+        night = Night(self.repository, self.number, self.branch, self.commit, self.attempt + 1, context)
+        night.run(job)
+        return night
+
+    def forget(self, pattern):
+        artifacts = self.repository.github.artifacts
+        artifacts[:] = [
+            each for each in artifacts if each.run != self.number or not fnmatch.fnmatch(each.name, pattern)
+        ]
+
+    def run(self, first_job=None):
+        workflow = yaml.safe_load(self.repository.git("show", f"{self.commit}:.github/workflows/nightly.yml"))
+        due = {first_job or "plan"}
+        context = self.context
+        context |= {"github.ref_name": self.branch, "github.event.repository.default_branch": BRANCH}
+        context["github.run_attempt"] = str(self.attempt)
         context["github.event_name"] = "schedule" if self.branch == BRANCH else "workflow_dispatch"
         for name, job in workflow["jobs"].items():
             context |= self.repository.context
             needs = [job["needs"]] if isinstance(job.get("needs"), str) else job.get("needs", [])
+            if not due.intersection([name, *needs]):
+                continue
+            due.add(name)
             went_well = all(context[f"needs.{other}.result"] == "success" for other in needs)
             if not is_due(job, context, all_went_well=went_well):
                 context[f"needs.{name}.result"] = "skipped"
@@ -136,27 +163,29 @@ class _Job:
         repository = night.repository
         self.home = repository.folder / "runner"
         self.work = self.home / "work"
-        self.folder = self.work / workflow["defaults"]["run"]["working-directory"]
+        self.folder = workflow["defaults"]["run"]["working-directory"]
         context["runner.temp"] = str(self.home / "temp")
         context["github.token"] = ",".join(f"{scope}={level}" for scope, level in job["permissions"].items())
         own = as_texts(workflow["env"] | job.get("env", {}), context)
         context |= {f"env.{key}": value for key, value in own.items()}
         of_runner = repository.runners.get(context.get("matrix.runner"), {})
-        self.env = repository.project.env | of_runner | repository.github.variables | own
+        cache = {"TORCHMATRIX_CACHE": str(self.home / "cache")}
+        self.env = repository.project.env | cache | of_runner | repository.github.variables | own
         self.env |= {
             "PATH": f"{Path(sys.executable).parent}:{self.env['PATH']}",
             "RUNNER_TEMP": context["runner.temp"],
             "GITHUB_WORKSPACE": str(self.work),
             "GITHUB_REF_NAME": night.branch,
             "GITHUB_RUN_ID": str(night.number),
+            "GITHUB_RUN_ATTEMPT": str(night.attempt),
             "GITHUB_OUTPUT": str(self.home / "output"),
             "GITHUB_STEP_SUMMARY": str(self.home / "summary"),
-            "TORCHMATRIX_CACHE": str(self.home / "cache"),
         }
 
     def run(self):
         shutil.rmtree(self.home, ignore_errors=True)
         (self.home / "temp").mkdir(parents=True)
+        self.work.mkdir()
         all_went_well = True
         for step in self.job["steps"]:
             if step.get("name") in SKIPPED or not is_due(step, self.context, all_went_well=all_went_well):
@@ -171,7 +200,7 @@ class _Job:
         write_files(self.home, {"output": "", "summary": ""})
         done = subprocess.run(
             ["bash", "-eo", "pipefail", "-c", step["run"]],
-            cwd=self.folder,
+            cwd=self.work / step.get("working-directory", self.folder),
             env=self.env | as_texts(step.get("env", {}), self.context),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -192,6 +221,9 @@ class _Job:
         elif action in ("upload-artifact", "upload-pages-artifact"):
             files = {str(file.relative_to(path)): file.read_bytes() for file in path.rglob("*") if file.is_file()}
             if files:
+                if inputs.get("overwrite") == "true":
+                    night.forget(inputs["name"])
+                assert not night.artifact(inputs["name"]), "A run cannot hold two artifacts of one name"
                 night.repository.github.artifacts.append(Artifact(night.number, inputs["name"], files, night.branch))
         elif action == "download-artifact":
             write_files(path, night.artifact(inputs.get("pattern") or inputs["name"]))
@@ -202,6 +234,7 @@ class _Job:
     def _check_out(self, inputs):
         depth = [] if inputs["fetch-depth"] == "0" else ["--depth=1", "--no-tags"]
         git(self.home, "clone", *depth, f"--branch={self.night.branch}", self.night.repository.origin.as_uri(), "work")
+        git(self.work, "reset", "--hard", self.night.commit)
         # As in a private repository, git gets nowhere without the token.
         nowhere = str(self.home / "nowhere")
         if inputs["persist-credentials"] != "true":

@@ -1,4 +1,4 @@
-"""A stand-in for the part of GitHub's REST API that the nightly uses, which keeps its issues and artifacts.
+"""A stand-in for the part of GitHub's REST API that the nightly uses, which keeps its issues, runs and artifacts.
 
 Its answers are written from GitHub's documentation, and not captured. A token is a job's permissions, as
 "actions=read,issues=write", and a call that needs another one gets 403. Each page holds two entries.
@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 REPOSITORY = "Team/demo"
 REPOSITORY_ID = 1
+WORKFLOW_ID = 7
 LONGEST_BODY = 65_536
 PAGE = 2
 
@@ -32,7 +33,8 @@ class Artifact:
 @dataclass
 class GitHub:
     issues: list = field(default_factory=list)  # the oldest first, each with its `comments`
-    artifacts: list = field(default_factory=list)
+    artifacts: list = field(default_factory=list)  # the oldest first
+    runs: dict = field(default_factory=dict)  # the branch of each run of the one workflow, by its id
     labels: set = field(default_factory=set)
     has_issues: bool = True
     refusal: int | None = None  # the status of every answer
@@ -83,6 +85,11 @@ class GitHub:
                 each for each in self.issues[::-1] if query["labels"] in each["labels"] and each["state"] in states
             ]
             return 200, issues[start : start + PAGE], bool(issues[start + PAGE :])
+        if path.startswith("/actions/runs/"):
+            return 200, self._run(int(path.rpartition("/")[2])), False
+        if path == f"/actions/workflows/{WORKFLOW_ID}/runs":
+            runs = [self._run(number) for number in reversed(self.runs)]
+            return 200, {"workflow_runs": runs[start : start + PAGE]}, bool(runs[start + PAGE :])
         if path == "/actions/artifacts":
             listed = [_listed(*entry) for entry in enumerate(self.artifacts) if entry[1].name == query["name"]]
             return 200, {"artifacts": listed[start : start + PAGE]}, bool(listed[start + PAGE :])
@@ -94,6 +101,9 @@ class GitHub:
             for name, data in artifact.files.items():
                 archive.writestr(name, data)
         return 200, content.getvalue(), False
+
+    def _run(self, number):
+        return {"id": number, "run_number": number, "workflow_id": WORKFLOW_ID, "head_branch": self.runs[number]}
 
     def _change(self, method, path, body):
         if (method, path) == ("POST", "/labels"):
@@ -115,7 +125,7 @@ class GitHub:
 def _listed(number, artifact):
     run = {"id": artifact.run, "head_branch": artifact.branch}
     run |= {"repository_id": REPOSITORY_ID, "head_repository_id": artifact.from_repository}
-    created = f"2026-01-01T00:{artifact.run:02}:00Z"
+    created = f"2026-01-01T00:{number:02}:00Z"
     return {"id": number, "expired": artifact.expired, "created_at": created, "workflow_run": run}
 
 

@@ -37,8 +37,6 @@ def failed_tests(*names, traceback="assert 1 == 2"):
 
 
 class Nights(Lab):
-    run_id = 1
-
     def night(self, *probes, broken=(), numpy="1.26", **fields):
         """Cell `one` has these probes' outcomes, in a new image. With `outcome=None` it sends nothing."""
         started = self.now()
@@ -53,7 +51,7 @@ class Nights(Lab):
 
     def tell(self, started, broken=()):
         self.found = Night.of(self.project, self.table(), started, list(broken))
-        text = describe(self.found, f"https://github.example/actions/runs/{self.run_id}")
+        text = describe(self.found, "https://github.example/actions/runs/1")
         issue.update(Client(), "abc", text)
         return text
 
@@ -94,19 +92,6 @@ def test_one_issue_is_edited_told_of_news_closed_and_opened_again(lab, github):
     assert ours["state"] == "closed"
     lab.night(EIGH)
     assert (github.issues, ours["state"], len(ours["comments"])) == ([ours], "open", 2)
-
-
-def test_an_older_run_that_is_repeated_leaves_the_issue_alone(lab, github):
-    lab.run_id = 10
-    lab.night(NUMPY)
-    (ours,) = github.issues
-    body = ours["body"]
-    lab.run_id = 9
-    lab.night()
-    assert (ours["state"], ours["body"]) == ("open", body)
-    lab.run_id = 10
-    lab.night()
-    assert ours["state"] == "closed"
 
 
 def test_a_release_that_does_not_lock_is_named(lab):

@@ -88,6 +88,26 @@ def test_a_patch_release_breaks_a_published_cell(project, standins, repository, 
     assert "torch 2.4.0+cpu to 2.4.1+cpu" in issue["body"]
 
 
+def test_an_older_night_that_is_repeated_moves_no_tag_and_leaves_the_branch(
+    project, standins, repository, registry, pypi, torch_index
+):
+    write_stub_cell(project, standins, pypi, torch_index)
+    project.run("init", "--ci", "--publish", "--pages")
+    repository.push()
+    old = repository.night()
+    first_image = moving_tag(registry)
+    write_cell(project, standins, cuda="cpu", torch="2.4", probes=[CHECK], waive=WAIVERS, env={"IS_NEWER": "1"})
+    repository.push()
+    repository.night()
+    image, tip = moving_tag(registry), repository.git("rev-parse", "nightly-history")
+    assert image not in (None, first_image)
+
+    for job in ("report", None):
+        old = old.again(job)
+        assert (old.failed, old.deployed) == ([], None), old.log
+        assert (moving_tag(registry), repository.git("rev-parse", "nightly-history")) == (image, tip)
+
+
 def test_a_push_that_is_refused_is_red_and_skips_no_probe(
     project, standins, repository, start_registry, pypi, torch_index
 ):
