@@ -71,6 +71,9 @@ class _Machine(NamedTuple):
         return f"{self.gpu}, driver {self.branch}"
 
 
+_WITHOUT_GPU = _Machine("", "")
+
+
 def changes_of(cell: Cell, evidence: Evidence, since: Since) -> Iterator[Change]:
     """One change for each role and scope in which the cell's new runs differ from its old ones."""
     history = evidence.rules
@@ -170,8 +173,12 @@ class _Track:
             earlier = self.results(latest_runs(_nearest(machine, old_by_machine)))
             of_last_image = [run for run in runs if run.image == runs[-1].image]
             machine_runs = _MachineRuns(self, of_last_image)
+            earlier_on_cpu = earlier
+            if earlier and machine.gpu:
+                # Its earlier runs left out the CPU's probes that another machine had run in that image.
+                earlier_on_cpu = self.results(latest_runs(old_by_machine.get(_WITHOUT_GPU, []))) + earlier
             # Every machine runs the CPU's probes, and what several of them find there is said once.
-            on_cpu = [event for event in machine_runs.events(earlier, "cpu", "cpu") if event not in events]
+            on_cpu = [event for event in machine_runs.events(earlier_on_cpu, "cpu", "cpu") if event not in events]
             on_gpu = list(machine_runs.events(earlier, "cuda", str(machine)))
             events += on_cpu + on_gpu
             if earlier and (on_cpu or on_gpu):

@@ -69,6 +69,15 @@ def test_grown_errors_and_advisory_failures_are_listed_but_pass(project, store):
     assert kinds(project) == [("candidate", "growth"), ("candidate", "failure")]
 
 
+def test_what_a_gpu_machine_left_to_the_cpus_run_is_no_news_when_it_runs_that_itself(project, store):
+    on_gpu, v100 = probe(device="cuda"), ("Tesla V100-SXM2-32GB", "7.0")
+    store.add_result(night(FINE, on_gpu, gpu=v100))
+    start = later().isoformat()
+    store.add_result(night(OLD_FAULT, FINE, on_gpu, gpu=v100, role="published"))
+    store.add_result(night(OLD_FAULT, FINE))
+    assert kinds(project, start) == []
+
+
 def test_the_published_image_is_compared_with_itself(project, store):
     start = later().isoformat()
     store.add_result(night(OLD_FAULT, BROKEN, image="sha256:b"))
