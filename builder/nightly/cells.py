@@ -68,7 +68,8 @@ class Job:
         present = handover.result_names(self.project.root)
         _drop_empty_variables(cells)
         for cell in cells:
-            if cell.platform != uv.host_platform():
+            # A CPU build leaves the GPUs alone, so its own job has found all there is.
+            if cell.cuda == "cpu" or cell.platform != uv.host_platform():
                 continue
             evidence = self._evidence(cell)
             if cell.name in received and not evidence.rulings.failed_build:
