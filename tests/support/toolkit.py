@@ -1,20 +1,21 @@
-"""A stand-in for NVIDIA's container toolkit, and a rootless Docker that calls it."""
+"""A stand-in for NVIDIA's container toolkit, and private engines that call it."""
 
 import contextlib
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.e2e.slurm.cluster import until
 from tests.e2e.slurm.lab import TORCH
+from tests.support import Unavailable
 from tests.support.unprivileged import ordinary_user
 from tests.support.wheels import wheel
 
 ROOT = Path(__file__).parents[2]
 ENGINE_PROGRAMS = ("dockerd", "docker-proxy", "containerd", "containerd-shim-runc-v2", "runc")
-# It keeps the host's network, where the tests' indexes are.
 ROOTLESS = ("rootlesskit", "--net=host", "--copy-up=/etc", "--copy-up=/run", "--propagation=rslave")
 INSIDE_ROOTLESS = """
 rm -f /run/docker /run/containerd  # links to the system's folders, where the user may not write
@@ -82,6 +83,22 @@ class Toolkit:
 @contextlib.contextmanager
 def engine_with_toolkit():
     """Gives the toolkit, and the variables with which a command uses it and its engine."""
+    if os.geteuid():
+        raise Unavailable("needs root, to start an engine")
+    with tempfile.TemporaryDirectory(prefix="tm-", dir="/tmp") as name:  # short, for the sockets' sake
+        toolkit = Toolkit(Path(name, "bin"))
+        variables = _variables(toolkit, name)
+        with _running([ROOT / ".ci/engine", name], variables, env=os.environ | variables):
+            yield toolkit, variables
+        subprocess.run(["umount", f"{name}/exec/netns/default"], capture_output=True)  # Docker leaves it after a build
+
+
+@contextlib.contextmanager
+def rootless_engine_with_toolkit():
+    """The same, run by an ordinary user. Build elsewhere: its builds can land in a past container's network.
+
+    That comes of sharing the host's network, which spares the user /dev/net/tun. Rootless Docker usually has its own.
+    """
     with ordinary_user() as user:
         toolkit = Toolkit(user.home / "bin", user.python)
         # The checkout and these programs may lie where only root can read.
@@ -90,15 +107,25 @@ def engine_with_toolkit():
         user.env["PATH"] = f"{toolkit.folder}:{user.env['PATH']}"
         user.need("rootlesskit", "newuidmap")
         folder = user.home / "engine"
-        variables = {"PATH": f"{toolkit.folder}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{folder}/docker.sock"}
-        env = os.environ | variables
+        variables = _variables(toolkit, folder)
         command = ["prlimit", f"--memlock={1 << 16}", *ROOTLESS, "sh", "-c", INSIDE_ROOTLESS, folder]
-        with subprocess.Popen(command, env=user.env, cwd=user.home, **user.identity) as daemon:
-            try:
-                until(lambda: not subprocess.run(["docker", "info"], env=env, capture_output=True).returncode, "Docker")
-                assert "rootless" in subprocess.check_output(["docker", "info"], env=env, text=True)
+        try:
+            with _running(command, variables, env=user.env, cwd=user.home, **user.identity):
                 yield toolkit, variables
-            finally:
-                daemon.terminate()
-                daemon.wait()
-                user.run("rootlesskit", "rm", "-rf", folder)  # its files belong to mapped ids
+        finally:
+            user.run("rootlesskit", "rm", "-rf", folder)  # its files belong to mapped ids
+
+
+def _variables(toolkit, folder):
+    return {"PATH": f"{toolkit.folder}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{folder}/docker.sock"}
+
+
+@contextlib.contextmanager
+def _running(command, variables, **options):
+    ask = ["docker", "--host", variables["DOCKER_HOST"], "info"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, **options) as daemon:
+        try:
+            until(lambda: not subprocess.run(ask, capture_output=True).returncode, "Docker")
+            yield
+        finally:
+            daemon.terminate()

@@ -1,4 +1,4 @@
-"""Starting a container with a GPU. Docker is real and rootless, and NVIDIA's toolkit and driver are stand-ins."""
+"""Starting a container with a GPU. Docker is real, and NVIDIA's toolkit and driver are stand-ins."""
 
 import os
 import shlex
@@ -9,9 +9,7 @@ import pytest
 from tests.conftest import required
 from tests.e2e.slurm.cluster import cluster as start_cluster
 from tests.support.samples import write_matrix, write_site
-from tests.support.toolkit import BROKEN, engine_with_toolkit, torch_that_needs_the_hook
-
-pytestmark = pytest.mark.cluster
+from tests.support.toolkit import BROKEN, engine_with_toolkit, rootless_engine_with_toolkit, torch_that_needs_the_hook
 
 BASE = "test.invalid/cuda:12.1"
 OLD, NEW = ("525.147.05", "12.0"), ("535.216.01", "12.2")
@@ -20,12 +18,17 @@ CELL = {"name": "cell", "cuda": "cu121", "torch": "9.0", "python": "3.11"}
 FEW = ("--only=identity/python", "--format=json")
 
 
+def copy_image(image, source, target):
+    """From one engine to another, each given by its variables."""
+    with subprocess.Popen(["docker", "save", image], stdout=subprocess.PIPE, env=source) as saving:
+        subprocess.run(["docker", "load"], stdin=saving.stdout, env=target, check=True)
+
+
 @pytest.fixture(scope="module")
 def machine(standins):
     with required(), engine_with_toolkit() as (toolkit, variables):
         env = os.environ | variables
-        with subprocess.Popen(["docker", "save", standins.PYTHON], stdout=subprocess.PIPE) as saving:
-            subprocess.run(["docker", "load"], stdin=saving.stdout, env=env, check=True)
+        copy_image(standins.PYTHON, os.environ, env)
         steps = f'FROM {standins.PYTHON}\nENV NVIDIA_REQUIRE_CUDA="cuda>=12.1 brand=tesla,driver>=525,driver<526"'
         subprocess.run(["docker", "buildx", "build", f"--tag={BASE}", "-"], input=steps.encode(), env=env, check=True)
         yield toolkit, variables
@@ -58,6 +61,7 @@ def statuses(result):
     return {(probe["id"], probe["device"]): probe["status"] for probe in result["probes"]}
 
 
+@pytest.mark.slow
 def test_a_refusal_is_bad_until_the_driver_changes_and_a_broken_toolkit_is_an_outage(project, toolkit):
     refused = project.run("run", *FEW, code=1)
     (result,) = refused.json
@@ -83,23 +87,38 @@ def test_a_refusal_is_bad_until_the_driver_changes_and_a_broken_toolkit_is_an_ou
     assert "driver 525" in " ".join(project.run("probe", *FEW, code=1).stderr.split())
 
 
-def test_the_cure_ends_a_refusal_and_the_printed_command_starts_without_privileges(project, toolkit):
+@pytest.mark.slow
+def test_the_cure_ends_a_refusal(project, toolkit):
     project.run("run", *FEW, code=1)
     write_cell(project, env={"NVIDIA_DISABLE_REQUIRE": "1"})
     project.run("run", *FEW)
     assert failing(project) == set()
 
-    (choice,) = project.run("recommend", "--format=json").json["cells"]
-    *command, image = [word for word in shlex.split(choice["command"]) if word != "-it"]
 
-    def start(*options):
-        whole = [*command, "--network=none", *options, image, "ls", "/has-driver"]
-        return subprocess.run(whole, env=project.env, capture_output=True, text=True)
+@pytest.mark.cluster
+def test_rootless_docker_runs_gpu_probes_and_the_printed_command(project, toolkit):
+    project.run("build")
+    builder = dict(project.env)
+    with required(), rootless_engine_with_toolkit() as (users_toolkit, variables):
+        project.env |= variables
+        assert "rootless" in subprocess.check_output(["docker", "info"], env=project.env, text=True)
+        copy_image("torchmatrix:cell", builder, project.env)
+        users_toolkit.install_driver(*NEW)
+        (result,) = project.run("probe", *FEW).json
+        assert statuses(result)["identity/gpu", "cuda"] == "pass"
 
-    assert start().stdout == "/has-driver\n"
-    assert "rlimit" in start("--ulimit=memlock=-1").stderr
+        (choice,) = project.run("recommend", "--format=json").json["cells"]
+        *command, image = [word for word in shlex.split(choice["command"]) if word != "-it"]
+
+        def start(*options):
+            whole = [*command, "--network=none", *options, image, "ls", "/has-driver"]
+            return subprocess.run(whole, env=project.env, capture_output=True, text=True)
+
+        assert start().stdout == "/has-driver\n"
+        assert "rlimit" in start("--ulimit=memlock=-1").stderr
 
 
+@pytest.mark.slow
 def test_a_refusal_does_not_fail_a_cpu_build(project, toolkit, torch_index):
     torch_index.add(torch_that_needs_the_hook("cpu"))
     write_cell(project, cuda="cpu")
@@ -107,12 +126,14 @@ def test_a_refusal_does_not_fail_a_cpu_build(project, toolkit, torch_index):
     assert set(statuses(result).values()) == {"pass"}
 
 
+@pytest.mark.slow
 def test_bisect_does_not_call_a_release_good_that_never_reached_the_gpu(project, toolkit):
     asked = ("--cell=cell", "--probe=identity/import", "--good=9.0", "--bad=9.1")
     told = " ".join(project.run("bisect", *asked, code=1).stderr.split())
     assert "ran only on the CPU with torch 9.0.0, so it is neither good nor bad: the base refuses" in told
 
 
+@pytest.mark.cluster
 def test_a_refusal_comes_back_from_a_slurm_job(project, toolkit, pypi, torch_index):
     project.run("build")
     slurm = {"cpus": 1, "memory": "1G", "targets": {"any": {"gres": "gpu:v100:1"}}}
