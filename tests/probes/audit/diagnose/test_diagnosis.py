@@ -102,7 +102,8 @@ def test_ctrl_c_ends_the_diagnosis_and_keeps_the_finding(audit):
     audit.write("train.py", PLANTING + "torch.rand(6, 9).T.sinh()")
     # The worker is never killed, so it must stop when it is asked to.
     audit.patch("from probes.audit.diagnose import starting; starting._GRACE_SECONDS *= 1000")
-    process = audit.start([sys.executable, "train.py"])
+    # Where pytest is a background job, its children would ignore the signal.
+    process = audit.start([sys.executable, "train.py"], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     hanging = audit.cwd / "hanging"
     while not (hanging.exists() and hanging.read_text()):
         assert process.poll() is None
