@@ -17,6 +17,7 @@ from builder.pipeline.run_suite import run_suite
 from builder.recipe.lock import FILE_NAME
 from builder.results.models import Probe, Record, Result
 from builder.results.store import Store
+from builder.results.suite import GPU_PROBE
 from builder.runtimes.base import Runtime
 from builder.runtimes.gpus import Device
 from builder.util import files
@@ -108,13 +109,20 @@ class Trials:
             cause = _why_not_run(result, asked)
             raise Refused(f"{self.probe} does not run with torch {version}, so it is neither good nor bad: {cause}")
         failure = next((probe for probe in asked if probe.failed), None)
-        refusal = refusal_in(result)
-        if refusal and not failure:
+        obstacle = _kept_off_the_gpu(result, asked)
+        if obstacle and not failure:
             raise Refused(
                 f"{self.probe} ran only on the CPU with torch {version}, so it is neither good nor bad: "
-                f"{refusal.message}\nWith `--target cpu` the CPU alone counts."
+                f"{obstacle.message}\nWith `--target cpu` the CPU alone counts."
             )
         return Trial(version, result, failure)
+
+
+def _kept_off_the_gpu(result: Result, asked: list[Probe]) -> Probe | None:
+    """The failure that kept the probe from running on the GPU, if it would have."""
+    if any(probe.device == "cuda" for probe in asked):
+        return next((probe for probe in result.probes if probe.id == GPU_PROBE and probe.failed), None)
+    return refusal_in(result)  # such a run lists none of the probes that it left out
 
 
 def _why_not_run(result: Result, skipped: list[Probe]) -> str:
