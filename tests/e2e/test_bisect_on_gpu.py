@@ -29,7 +29,7 @@ def test_a_pass_on_the_cpu_is_good_only_if_the_probe_has_nothing_to_do_on_the_gp
 ):
     toolkit = Toolkit(tmp_path / "bin")
     toolkit.install_driver("535.216.01", "12.2")
-    project.env["PATH"] = f"{toolkit.folder}:{project.env['PATH']}"
+    project.env["PATH"] = toolkit.path
     project.env.pop("CUDA_VISIBLE_DEVICES", None)
     torch_index.add(*(wheel("torch", f"{version}+cu121", files=FILES) for version in ("9.0.0", "9.1.0")))
     write_site(project, pypi, torch_index)

@@ -47,7 +47,7 @@ class PrivateEngine:
 
 
 @contextlib.contextmanager
-def private_engine(store, *, disk=None):
+def private_engine(store, *, disk=None, env=None):
     """Runs an engine with the `classic` or the `containerd` store. `disk`, such as 400m, gives it a tmpfs that size."""
     if not shutil.which("dockerd") or os.geteuid() != 0:
         raise Unavailable("needs root and dockerd, to start an engine")
@@ -58,7 +58,7 @@ def private_engine(store, *, disk=None):
         if disk:
             subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={disk}", "tmpfs", folder], check=True)
         log = stack.enter_context(tempfile.TemporaryFile("w+"))
-        daemon = stack.enter_context(subprocess.Popen([SCRIPT, folder, store], stdout=log, stderr=log))
+        daemon = stack.enter_context(subprocess.Popen([SCRIPT, folder, store], env=env, stdout=log, stderr=log))
         stack.callback(daemon.terminate)
         engine = PrivateEngine(folder, daemon)
         while not _answers(engine):

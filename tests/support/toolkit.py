@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.e2e.slurm.cluster import until
 from tests.e2e.slurm.lab import TORCH
-from tests.support import Unavailable
+from tests.support.engines import SCRIPT, private_engine
 from tests.support.unprivileged import ordinary_user
 from tests.support.wheels import wheel
 
@@ -66,6 +66,7 @@ class Toolkit:
 
     def __init__(self, folder, python=sys.executable):
         self.folder = folder
+        self.path = f"{folder}:{os.environ['PATH']}"  # a PATH on which its programs come first
         self.hook = folder / "nvidia-container-runtime-hook"
         folder.mkdir()
         self.hook.write_text(f"#!{python}\n{HOOK}")
@@ -83,14 +84,10 @@ class Toolkit:
 @contextlib.contextmanager
 def engine_with_toolkit():
     """Gives the toolkit, and the variables with which a command uses it and its engine."""
-    if os.geteuid():
-        raise Unavailable("needs root, to start an engine")
-    with tempfile.TemporaryDirectory(prefix="tm-", dir="/tmp") as name:  # short, for the sockets' sake
+    with tempfile.TemporaryDirectory() as name:
         toolkit = Toolkit(Path(name, "bin"))
-        variables = _variables(toolkit, name)
-        with _running([ROOT / ".ci/engine", name], variables, env=os.environ | variables):
-            yield toolkit, variables
-        subprocess.run(["umount", f"{name}/exec/netns/default"], capture_output=True)  # Docker leaves it after a build
+        with private_engine("classic", env=os.environ | {"PATH": toolkit.path}) as engine:
+            yield toolkit, {"PATH": toolkit.path, "DOCKER_HOST": engine.host}
 
 
 @contextlib.contextmanager
@@ -102,30 +99,19 @@ def rootless_engine_with_toolkit():
     with ordinary_user() as user:
         toolkit = Toolkit(user.home / "bin", user.python)
         # The checkout and these programs may lie where only root can read.
-        for program in filter(None, map(shutil.which, [ROOT / ".ci/engine", *ENGINE_PROGRAMS])):
+        for program in filter(None, map(shutil.which, [SCRIPT, *ENGINE_PROGRAMS])):
             shutil.copy(program, toolkit.folder)
         user.env["PATH"] = f"{toolkit.folder}:{user.env['PATH']}"
         user.need("rootlesskit", "newuidmap")
         folder = user.home / "engine"
-        variables = _variables(toolkit, folder)
+        host = f"unix://{folder}/docker.sock"
+        ask = ["docker", "--host", host, "info"]
         command = ["prlimit", f"--memlock={1 << 16}", *ROOTLESS, "sh", "-c", INSIDE_ROOTLESS, folder]
-        try:
-            with _running(command, variables, env=user.env, cwd=user.home, **user.identity):
-                yield toolkit, variables
-        finally:
-            user.run("rootlesskit", "rm", "-rf", folder)  # its files belong to mapped ids
-
-
-def _variables(toolkit, folder):
-    return {"PATH": f"{toolkit.folder}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{folder}/docker.sock"}
-
-
-@contextlib.contextmanager
-def _running(command, variables, **options):
-    ask = ["docker", "--host", variables["DOCKER_HOST"], "info"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, **options) as daemon:
+        daemon = subprocess.Popen(command, env=user.env, cwd=user.home, stderr=subprocess.DEVNULL, **user.identity)
         try:
             until(lambda: not subprocess.run(ask, capture_output=True).returncode, "Docker")
-            yield
+            yield toolkit, {"PATH": toolkit.path, "DOCKER_HOST": host}
         finally:
             daemon.terminate()
+            daemon.wait()
+            user.run("rootlesskit", "rm", "-rf", folder)  # its files belong to mapped ids
